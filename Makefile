@@ -1,0 +1,40 @@
+# Every target does its own set-up: system packages, the virtualenv, and the programs in scripts/tools.txt.
+# `make TARGET VENV=` uses the active Python environment instead of making .venv.
+PYTHON ?= python3
+VENV ?= .venv
+
+export PATH := $(CURDIR)/build/tools/bin:$(if $(VENV),$(abspath $(VENV))/bin:)$(PATH)
+RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
+
+.DEFAULT_GOAL := help
+.PHONY: help venv lint test demo demo-test bench clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
+
+lint: venv ## Check style, types and the direction of imports
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy --strict
+	env lint-imports
+
+test: tools-test ## Run the tests
+	$(RUN) pytest -n 2 tests --ignore tests/demo $(ARGS)
+
+demo: tools-demo ## Build, sign and verify real images in dist/
+	@$(RUN) examples.demo
+
+demo-test: demo tools-demo-test ## Try the demo's images with the real systemd-sysext, gpgv and sha256sum
+	$(RUN) pytest tests/demo $(ARGS)
+
+bench: tools-bench ## Measure against curl, tar and mksquashfs; ARGS="cold noop" selects rows
+	@$(RUN) benchmarks $(ARGS)
+
+clean: ## Remove what the targets made, except the virtualenv and the download cache
+	rm -rf build dist
+
+venv:
+	@$(if $(VENV),scripts/make-venv "$(PYTHON)" "$(VENV)",:)
+
+tools-%: venv
+	@$(RUN) scripts.tools $*
