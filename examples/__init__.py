@@ -1,0 +1,1 @@
+"""Examples of project files, and the code of `make demo`."""

@@ -1,0 +1,1 @@
+"""`make demo`: the bundled recipes, built from real binaries on a loopback mirror."""
