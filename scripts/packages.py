@@ -168,8 +168,16 @@ def _download(name: str, suite: str, architecture: str, into: Path) -> None:
         if archive:
             (state / "sources.list").write_text(f"deb [signed-by={DEBIAN_KEYRING}] {archive} {suite} main\n")
             settings |= {"Dir::Etc::SourceList": state / "sources.list", "Dir::Etc::SourceParts": os.devnull}
-        (state / "no-hooks.conf").write_text("".join(f"#clear APT::Update::{hook};\n" for hook in UPDATE_HOOKS))
-        apt = ("apt-get", "-qq", "-c", state / "no-hooks.conf", *(f"-o{key}={value}" for key, value in settings.items()))
+        (state / "no-hooks.conf").write_text(
+            "".join(f"#clear APT::Update::{hook};\n" for hook in UPDATE_HOOKS)
+        )
+        apt = (
+            "apt-get",
+            "-qq",
+            "-c",
+            state / "no-hooks.conf",
+            *(f"-o{key}={value}" for key, value in settings.items()),
+        )
         try:
             run(*apt, "download", name, cwd=into)
         except SetupError:  # There are no lists yet, or they name a version that is gone.

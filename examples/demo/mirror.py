@@ -75,12 +75,16 @@ def _from_debian(
     upstream: layout.Upstream, package: str, rename: Callable[[str], str] = str
 ) -> tuple[str, tuple[str, ...]]:
     """Lay out the programs of a package; return their upstream version and architectures."""
-    suite, architectures = (DEBIAN_SUITE, list(ARCHITECTURES)) if debian_archive() else (None, [host_architecture()])
+    suite, architectures = (
+        (DEBIAN_SUITE, list(ARCHITECTURES)) if debian_archive() else (None, [host_architecture()])
+    )
     packages = {arch: debian_package(package, suite, arch) for arch in architectures}
     # Drops the epoch, the mark of a repacked source and the package's revision: 1:1.7.24~ds1-6 is 1.7.24.
     versions = {re.split(r"[~+-]", each.version.rpartition(":")[2])[0] for each in packages.values()}
     if len(versions) > 1:
-        raise SetupError(f"the versions of {package} differ by architecture: remove {cache_dir()} and try again")
+        raise SetupError(
+            f"the versions of {package} differ by architecture: remove {cache_dir()} and try again"
+        )
     version = versions.pop()
     programs = {
         arch: {rename(path.name): path for path in each.root.glob("usr/*bin/*") if not path.is_symlink()}
@@ -93,7 +97,9 @@ def _from_debian(
 def kubernetes(version: str = KUBERNETES_VERSION) -> Extension:
     """Add a version that conda-forge has, such as 1.33.4 or 1.34.3, to the mirror."""
     if conda_program() is None:
-        raise UnavailableError("kubernetes: its binaries come from conda-forge; install micromamba, mamba or conda")
+        raise UnavailableError(
+            "kubernetes: its binaries come from conda-forge; install micromamba, mamba or conda"
+        )
     if platform.machine() != "x86_64":
         raise UnavailableError("kubernetes: its binaries come from conda-forge's packages for x86-64 hosts")
     node = conda_package(f"kubernetes-node={version}") / "bin"
@@ -112,7 +118,9 @@ def containerd() -> Extension:
 
 
 def node_exporter() -> Extension:
-    version, architectures = _from_debian(layout.NODE_EXPORTER, "prometheus-node-exporter", lambda _: "node_exporter")
+    version, architectures = _from_debian(
+        layout.NODE_EXPORTER, "prometheus-node-exporter", lambda _: "node_exporter"
+    )
     return Extension("node-exporter", version, architectures)
 
 

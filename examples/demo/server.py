@@ -18,7 +18,10 @@ class Server:
     @property
     def mirror_options(self) -> list[str]:
         """Options that send sysextctl here for the bundled recipes' downloads."""
-        return [f"--mirror=https://{host}={self.url}/{host}" for host in ("dl.k8s.io", "github.com", "api.github.com")]
+        return [
+            f"--mirror=https://{host}={self.url}/{host}"
+            for host in ("dl.k8s.io", "github.com", "api.github.com")
+        ]
 
 
 @contextmanager

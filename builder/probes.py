@@ -1,0 +1,31 @@
+"""Probes: what `sysextctl test` asks of a booted node. Recipes declare them and the index carries them."""
+
+from typing import Annotated
+
+import msgspec
+
+from sysextctl.builder.fields import Unit
+from sysextctl.errors import InputError
+from sysextctl.models import doc
+
+
+class Probe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One test of a booted node. Give one of exec, http, tcp and unit."""
+
+    name: Annotated[str, doc("Names the probe in reports, and lets a project disable it.")] | None = None
+    exec: Annotated[tuple[str, ...], doc("A command that must exit with status 0.")] | None = None
+    http: Annotated[str, doc("A URL that must answer, as seen from the node.")] | None = None
+    tcp: Annotated[str, doc("A PORT or HOST:PORT that must accept.", type=["string", "integer"])] | None = (
+        None
+    )
+    unit: Unit | None = None
+    expect: Annotated[str, doc("Text that the output must contain.")] | None = None
+    delay: Annotated[float, doc("Seconds before the first try.")] = 0.0
+    period: Annotated[float, doc("Seconds between tries.")] = 2.0
+    timeout: Annotated[float, doc("Seconds until the probe has failed.")] = 60.0
+
+    def __post_init__(self) -> None:
+        if sum(bool(kind) for kind in (self.exec, self.http, self.tcp, self.unit)) != 1:
+            raise InputError("a probe needs exactly one of exec, http, tcp and unit")
+        if self.delay < 0 or self.period <= 0 or self.timeout <= 0:
+            raise InputError("a probe's period and timeout must be above 0, and its delay at least 0")

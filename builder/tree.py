@@ -1,0 +1,83 @@
+"""The files of an image, as a value.
+
+A tree is never laid out on disk: entries point at their content, and the packer is fed from them. So no
+member or link can write anywhere, and no umask, owner, clock or file system leaves a trace in an image.
+"""
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from sysextctl.errors import BuildError
+
+Kind = Literal["file", "directory", "link", "special"]
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    path: str  # absolute and normalised, like /usr/bin/kubelet
+    kind: Kind = "file"
+    mode: int = 0o644
+    size: int = 0
+    sha256: str = ""  # of a file
+    content: Path | None = None  # where a file's bytes can be read while the tree is in use
+    target: str = ""  # of a link
+    source: str = ""  # the name of the recipe's source that it came from, if any
+    origin: str = ""  # what put it here, for messages: a place in the recipe, say
+
+
+class Tree(Mapping[str, Entry]):
+    """Entries by path, each folder before its content. The root itself is not an entry."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        """Adds missing folders. Raises BuildError if two entries claim one path."""
+        by_path: dict[str, Entry] = {}
+        for entry in entries:
+            earlier = by_path.setdefault(entry.path, entry)
+            if earlier is not entry and not (earlier.kind == entry.kind == "directory"):
+                raise BuildError(
+                    f"two entries for {entry.path}: from {earlier.origin} and from {entry.origin}",
+                    remedy="rename one of them, or leave it out with `exclude`",
+                )
+        for entry in list(by_path.values()):
+            _add_parents(by_path, entry)
+        self._entries = {path: by_path[path] for path in sorted(by_path, key=lambda path: path.split("/"))}
+
+    def __getitem__(self, path: str) -> Entry:
+        return self._entries[path]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def files(self) -> list[Entry]:
+        return [entry for entry in self._entries.values() if entry.kind == "file"]
+
+    def digest(self) -> str:
+        """The same for the same paths, modes, contents and links, however they are packed."""
+        digest = hashlib.sha256()
+        for entry in self._entries.values():
+            line = [entry.path, entry.kind, f"{entry.mode:04o}", entry.sha256 or entry.target]
+            digest.update(json.dumps(line, separators=(",", ":")).encode() + b"\n")
+        return f"sha256:{digest.hexdigest()}"
+
+
+def _add_parents(by_path: dict[str, Entry], entry: Entry) -> None:
+    path = entry.path
+    while (path := posixpath.dirname(path)) != "/":
+        parent = by_path.get(path)
+        if parent is None:
+            by_path[path] = Entry(path=path, kind="directory", mode=0o755, origin=entry.origin)
+        elif parent.kind == "directory":
+            return
+        else:
+            raise BuildError(
+                f"{entry.path} ({entry.origin}) lies below the {parent.kind} {path} ({parent.origin})",
+                remedy="nothing is written through a link or a file; install it at its real path",
+            )

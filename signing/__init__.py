@@ -1,0 +1,1 @@
+"""Keys and signatures. Nothing here knows of recipes or images."""

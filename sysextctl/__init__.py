@@ -1,0 +1,44 @@
+"""Build, sign, test and publish systemd system extensions. docs/api.md describes this API.
+
+Only the names exported here are public. Each is imported at its first use, so that start-up stays quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sysextctl.about import VERSION
+
+__version__ = VERSION
+
+# To export a name, add it in both places.
+if TYPE_CHECKING:
+    from sysextctl.api.settings import Settings as Settings
+    from sysextctl.arch import Arch as Arch
+    from sysextctl.builder.index import Image as Image
+    from sysextctl.errors import BuildError as BuildError
+    from sysextctl.errors import DownloadError as DownloadError
+    from sysextctl.errors import InputError as InputError
+    from sysextctl.errors import SysextError as SysextError
+    from sysextctl.errors import ToolError as ToolError
+    from sysextctl.errors import VerificationError as VerificationError
+    from sysextctl.progress import Progress as Progress
+
+_EXPORTS = {
+    "api.settings": "Settings",
+    "arch": "Arch",
+    "builder.index": "Image",
+    "errors": "BuildError DownloadError InputError SysextError ToolError VerificationError",
+    "progress": "Progress",
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_MODULE_OF)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'sysextctl' has no attribute '{name}'")
+        return getattr(import_module(f"sysextctl.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,3 @@
+from sysextctl.cli.main import main
+
+main()

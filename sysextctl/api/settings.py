@@ -1,0 +1,46 @@
+"""The options that most jobs share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sysextctl.arch import Arch
+from sysextctl.errors import Place
+from sysextctl.files import default_cache
+from sysextctl.progress import SILENT, Progress
+from sysextctl.project.model import PROJECT_FILE, Project, load_project
+from sysextctl.web import Client
+
+StrPath = str | Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Where things are, and how to reach the network. Each field is the command-line option of that name."""
+
+    file: StrPath | None = None
+    """The project file. By default sysext.yaml in the current folder, which some jobs do without."""
+    architectures: Sequence[Arch | str] = ()
+    recipes: Sequence[StrPath] = ()
+    cache: StrPath | None = None
+    mirrors: Mapping[str, str] = field(default_factory=dict)
+    offline: bool = False
+    ca_file: StrPath | None = None
+    progress: Progress = SILENT
+
+    def load_project(self, *, required: bool = True) -> Project:
+        """Unless it is required or was named, a missing project file is an empty one."""
+        path = Path(self.file or PROJECT_FILE)
+        if required or self.file or path.exists():
+            return load_project(path)
+        return Project(place=Place(str(path)))
+
+    def chosen_architectures(self, project: Project) -> tuple[Arch, ...]:
+        return tuple(dict.fromkeys(Arch.parse(arch) for arch in self.architectures or project.architectures))
+
+    def cache_folder(self) -> Path:
+        return Path(self.cache) if self.cache else default_cache()
+
+    def client(self) -> Client:
+        ca_file = Path(self.ca_file) if self.ca_file else None
+        return Client(mirrors=self.mirrors, offline=self.offline, ca_file=ca_file, progress=self.progress)

@@ -1,0 +1,81 @@
+"""The `sysextctl` command: finds the subcommand, and turns failures into a message and an exit status."""
+
+import errno
+import signal
+from importlib import import_module
+from typing import Any
+
+import click
+
+from sysextctl.about import VERSION
+from sysextctl.cli.output import examples, print_failure
+from sysextctl.errors import SysextError, did_you_mean
+
+# Each is `NAME_command` in the module named here. The help lists them in this order.
+COMMANDS = {
+    "completion": "completion",
+}
+
+_INTERRUPTED = 130
+_SYSTEM_REMEDIES = {
+    errno.ENOSPC: "free some space, or point --cache or --out at another disk",
+    errno.EDQUOT: "free some space, or point --cache or --out at another disk",
+    errno.EACCES: "check its owner and mode, or choose another folder",
+    errno.EROFS: "choose a writable folder",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"no such command '{cmd_name}'; {did_you_mean(cmd_name, COMMANDS)}")
+        module = import_module(f"sysextctl.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SysextError as error:
+            failure = error
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of our output has gone
+        except OSError as error:
+            remedy = _SYSTEM_REMEDIES.get(error.errno or 0, "")
+            failure = SysextError(error.strerror or str(error), place=error.filename, remedy=remedy)
+        except KeyboardInterrupt:
+            failure = SysextError("interrupted", remedy="earlier output is whole; run the command again")
+            failure.exit_status = _INTERRUPTED
+        print_failure(ctx, failure)
+        raise click.exceptions.Exit(failure.exit_status)
+
+
+@click.group(
+    "sysextctl",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog=examples(
+        "sysextctl init",
+        "sysextctl keygen keys",
+        "sysextctl build --keys keys",
+        "sysextctl verify dist --keyring keys/openpgp.gpg",
+    ),
+)
+@click.version_option(VERSION, message="sysextctl %(version)s")
+def cli() -> None:
+    """Build, sign, test and publish systemd system extensions for Flatcar Container Linux.
+
+    Exit status: 0 success; 1 a download, verification, check or test failed; 2 wrong usage, recipe or
+    project file.
+    """
+
+
+def main() -> None:
+    # CI systems cancel a job with SIGTERM: clean up as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    cli(prog_name="sysextctl")

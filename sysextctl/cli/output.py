@@ -1,0 +1,118 @@
+"""Results go to standard output; progress and errors go to standard error."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from sysextctl.errors import SysextError
+from sysextctl.progress import Advance, Progress
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as Display
+
+JSON_WANTED = "sysextctl.json"  # a key in click's context; set until a JSON result is printed
+
+
+def examples(*lines: str) -> str:
+    """An epilog for a command's help, which click does not wrap."""
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def print_json(value: object) -> None:
+    """Print models, dataclasses and paths, or anything made of them."""
+    import msgspec
+
+    click.get_current_context().meta.pop(JSON_WANTED, None)
+    click.echo(msgspec.json.format(msgspec.json.encode(value, enc_hook=os.fspath), indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Plain aligned columns, which stay easy to grep."""
+    lines = [[heading.upper() for heading in headings], *([str(cell) for cell in row] for row in rows)]
+    widths = [max(len(cell) for cell in column) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        text = "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+        click.echo(text if number else click.style(text, bold=True))
+
+
+def print_failure(context: click.Context, error: SysextError) -> None:
+    click.echo(f"{click.style('error:', fg='red', bold=True)} {error}", err=True)
+    if context.meta.get(JSON_WANTED):
+        print_json({"error": {"place": error.place, "cause": error.cause, "remedy": error.remedy}})
+
+
+def stderr_progress() -> Progress:
+    """Bars on a terminal, plain lines elsewhere; closed when the running command ends."""
+    if not sys.stderr.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
+        return _Lines()
+    return _Bars()
+
+
+class _Lines(Progress):
+    def note(self, message: str) -> None:
+        click.echo(message, err=True)
+
+    def warn(self, message: str) -> None:
+        self.note(f"{click.style('warning:', fg='yellow', bold=True)} {message}")
+
+    @contextmanager
+    def task(self, label: str) -> Iterator[Advance]:
+        self.note(label)
+        yield lambda done, total: None
+
+
+class _Bars(_Lines):
+    """The display lives only while a task runs, so results never mix with it and idle runs skip rich."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._display: Display | None = None
+        click.get_current_context().call_on_close(self._close)
+
+    def note(self, message: str) -> None:
+        with self._lock:
+            if self._display:
+                self._display.console.print(click.unstyle(message), markup=False, highlight=False)
+            else:
+                super().note(message)
+
+    @contextmanager
+    def task(self, label: str) -> Iterator[Advance]:
+        with self._lock:
+            display = self._display = self._display or _start_display()
+            bar = display.add_task(label, total=None)
+        try:
+            yield lambda done, total: display.update(bar, completed=done, total=total)
+        finally:
+            with self._lock:
+                display.remove_task(bar)
+                if not display.tasks:
+                    self._close()
+
+    def _close(self) -> None:
+        if self._display:
+            self._display.stop()
+            self._display = None
+
+
+def _start_display() -> "Display":
+    from rich import console, progress
+
+    display = progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    display.start()
+    return display

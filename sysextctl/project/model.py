@@ -1,0 +1,69 @@
+"""What a sysext.yaml may say. docs/project.md is the reference."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import field
+from msgspec.structs import replace
+
+from sysextctl.arch import Arch
+from sysextctl.builder.fields import Name, Revision, Version
+from sysextctl.errors import InputError
+from sysextctl.models import Model, Parse, decode, doc
+from sysextctl.project.node import NodeSettings
+from sysextctl.urls import parse_base_url
+from sysextctl.yamlfile import read_yaml
+
+PROJECT_FILE = "sysext.yaml"
+
+
+class Extension(Model, frozen=True, kw_only=True):
+    """One wanted version of an extension."""
+
+    version: Version | None = None
+    revision: Revision | None = None
+    architectures: Annotated[tuple[Arch, ...], doc("Only these, of the project's architectures.")] = ()
+    sources: Annotated[dict[Name, Version], doc("Versions of sources, in place of the recipe's.")] = {}
+
+
+class Project(Model, frozen=True, kw_only=True):
+    """Which extensions a team builds, where it serves them, and how its nodes use them."""
+
+    url: Annotated[str, Parse(parse_base_url), doc("Where the output folder is served.")] | None = None
+    keyring: Annotated[str, doc("The public keyring that nodes trust, relative to this file.")] | None = None
+    architectures: tuple[Arch, ...] = tuple(Arch)
+    extensions: dict[Name, Version | Extension | tuple[Version | Extension, ...] | None] = {}
+    node: NodeSettings = field(default_factory=NodeSettings)
+
+    def __post_init__(self) -> None:
+        if not self.architectures:
+            remedy = "list x86-64, arm64 or both"
+            raise InputError("no architecture is listed", place=self.place.at("architectures"), remedy=remedy)
+        for name, wanted in self.extensions.items():
+            if wanted == ():
+                place = self.place.at("extensions", name)
+                raise InputError(
+                    f"no version of {name} is listed", place=place, remedy="list one, or remove it"
+                )
+
+    @property
+    def folder(self) -> Path:
+        """What the file's relative paths start from."""
+        return Path(self.place.file).parent
+
+    def wanted(self, name: str) -> tuple[Extension, ...]:
+        """An extension's entries in their long form, however they were written."""
+        written = self.extensions[name]
+        return tuple(
+            replace(
+                entry if isinstance(entry, Extension) else Extension(version=entry),
+                place=self.place.at("extensions", name, position),
+            )
+            for position, entry in enumerate(written if isinstance(written, tuple) else (written,))
+        )
+
+
+def load_project(path: Path) -> Project:
+    if not path.exists():
+        raise InputError("no such project file", place=path, remedy="write one with `sysextctl init`")
+    return decode(read_yaml(path), Project)
