@@ -175,7 +175,7 @@ def _download(name: str, suite: str, architecture: str, into: Path) -> None:
             "apt-get",
             "-qq",
             "-c",
-            state / "no-hooks.conf",
+            str(state / "no-hooks.conf"),
             *(f"-o{key}={value}" for key, value in settings.items()),
         )
         try:

@@ -94,6 +94,10 @@ def _from_debian(
     return version, tuple(ARCHITECTURES[arch] for arch in architectures)
 
 
+def cni_plugins() -> dict[str, Path]:
+    return {path.name: path for path in (conda_package(f"cni-plugins={CNI_VERSION}") / "lib/cni").iterdir()}
+
+
 def kubernetes(version: str = KUBERNETES_VERSION) -> Extension:
     """Add a version that conda-forge has, such as 1.33.4 or 1.34.3, to the mirror."""
     if conda_program() is None:
@@ -106,8 +110,7 @@ def kubernetes(version: str = KUBERNETES_VERSION) -> Extension:
     client = conda_package(f"kubernetes-client={version}") / "bin"
     programs = {"kubelet": node / "kubelet", "kubeadm": node / "kubeadm", "kubectl": client / "kubectl"}
     _lay_out(layout.KUBERNETES, version, {"amd64": programs})
-    plugins = conda_package(f"cni-plugins={CNI_VERSION}") / "lib/cni"
-    _lay_out(layout.CNI_PLUGINS, CNI_VERSION, {"amd64": {path.name: path for path in plugins.iterdir()}})
+    _lay_out(layout.CNI_PLUGINS, CNI_VERSION, {"amd64": cni_plugins()})
     return Extension("kubernetes", version, ("x86-64",), {"cni": CNI_VERSION})
 
 
