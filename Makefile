@@ -27,7 +27,7 @@ demo: tools-demo ## Build, sign and verify real images in dist/
 demo-test: demo tools-demo-test ## Try the demo's images with the real systemd-sysext, gpgv and sha256sum
 	$(RUN) pytest tests/demo $(ARGS)
 
-bench: tools-bench ## Measure against curl, tar and mksquashfs; ARGS="cold noop" selects rows
+bench: tools-bench ## Measure against curl, tar and mksquashfs; ARGS="tuned start" selects rows
 	@$(RUN) benchmarks $(ARGS)
 
 clean: ## Remove what the targets made, except the virtualenv and the download cache

@@ -1,0 +1,187 @@
+"""The measures and their targets. Each function is a row that can be run alone."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks import payloads
+from benchmarks.measure import Series, Timing, in_turns, opens_any, peak_memory
+from benchmarks.rig import Rig, empty, images
+from examples.demo import mirror
+from scripts.packages import SetupError, run
+
+MB = 10**6
+SECOND_KUBERNETES = "1.34.3"
+FILES = 5_000
+VERSIONS = 50
+SHORT_RUNS = 3  # What takes a fraction of a second is noisy and cheap: it runs this many times as often.
+
+FIRST_START = """
+mount -t squashfs -o loop,ro "$1" "$2"
+start=$EPOCHREALTIME
+"$2/usr/bin/kubelet" --version >&2
+echo "$start $EPOCHREALTIME"
+"""
+
+
+@dataclass(frozen=True)
+class Result:
+    measure: str
+    target: str
+    found: str
+    met: bool | None
+    """None where this machine cannot measure it."""
+
+
+def plain(rig: Rig) -> Iterator[Result]:
+    ours, theirs = rig.against_plain
+    ratio = theirs.seconds / ours.seconds
+    found = f"{ratio:.1f} times: {ours} against {theirs}"
+    yield Result("Cold build against plain", "at least 12 times faster", found, ratio >= 12)
+    our_size, their_size = rig.image.stat().st_size, rig.baseline_image("plain").stat().st_size
+    found = f"{our_size / MB:.1f} MB against {their_size / MB:.1f} MB"
+    yield Result("Image against plain's", "no larger", found, our_size <= their_size)
+
+
+def tuned(rig: Rig) -> Iterator[Result]:
+    options = rig.compressor_options()
+    ours, theirs = rig.against("tuned", *options)
+    found = f"{theirs.seconds / ours.seconds:.2f} times as fast: {ours} against {theirs}"
+    yield Result(
+        f"Cold build against tuned ({' '.join(options)})", "no slower", found, ours.seconds <= theirs.seconds
+    )
+
+
+def unchanged(rig: Rig) -> Iterator[Result]:
+    _, theirs = rig.against_plain
+    rebuild = partial(rig.build, rig.kubernetes)
+    rig.server.requests.clear()
+    (ours,) = in_turns(rig.runs * SHORT_RUNS, rebuild)
+    ratio = theirs.seconds / ours.seconds
+    yield Result("Build with nothing changed", "at most 1/80 of plain", f"1/{ratio:.0f}: {ours}", ratio >= 80)
+    opened, requests = opens_any([rig.image], rebuild), len(rig.server.requests)
+    found = f"{requests} requests, image {'opened' if opened else 'not opened'}"
+    yield Result("Build with nothing changed", "no network, no image read", found, not (opened or requests))
+
+
+def cores(rig: Rig) -> Iterator[Result]:
+    second = partial(mirror.kubernetes, SECOND_KUBERNETES)
+    wanted = (mirror.kubernetes, second, mirror.containerd, mirror.node_exporter)
+    project = rig.project("six", *mirror.prepare(wanted).extensions)
+    rig.build(project)
+    (series,) = in_turns(rig.runs, partial(rig.cold_build, project))
+    count = len(os.sched_getaffinity(0))
+    busy = median(timing.cpu_seconds / timing.seconds / count for timing in series.timings)
+    measure = f"{len(images(project.parent))} images in one command"
+    yield Result(measure, f"at least 85% of {count} cores busy", f"{busy:.0%}: {series}", busy >= 0.85)
+
+
+def _byte_projects(rig: Rig) -> list[Path]:
+    return [payloads.many_bytes(rig.work / f"bytes-{copies}", rig.root, copies) for copies in (1, 10)]
+
+
+def _payload_size(project: Path) -> int:
+    listing = run("unsquashfs", "-lls", *images(project.parent))
+    return sum(int(line.split()[2]) for line in listing.splitlines() if line.startswith("-"))
+
+
+def memory(rig: Rig) -> Iterator[Result]:
+    for project in _byte_projects(rig):
+        samples = []
+        for _ in range(rig.runs):
+            with peak_memory() as peaks:
+                rig.cold_build(project)
+            samples.append(peaks)
+        payload = f"{_payload_size(project) / MB:.0f} MB of payload"
+        for program, limit in (("python", 120), ("mksquashfs", 512)):
+            sizes = [peaks[program] / MB for peaks in samples]
+            found = f"{median(sizes):.0f} MB (at most {max(sizes):.0f})"
+            yield Result(
+                f"Peak memory of {program}, {payload}", f"under {limit} MB", found, max(sizes) < limit
+            )
+
+
+def _tenfold(measure: str, small: Series, large: Series) -> Result:
+    ratio = large.seconds / small.seconds
+    return Result(
+        measure, "at most 12 times the time", f"{ratio:.1f} times: {large} against {small}", ratio <= 12
+    )
+
+
+def _cold_builds(rig: Rig, projects: list[Path]) -> list[Series]:
+    rig.build(projects[0])
+    return in_turns(rig.runs, *(partial(rig.cold_build, project) for project in projects))
+
+
+def payload_bytes(rig: Rig) -> Iterator[Result]:
+    projects = _byte_projects(rig)
+    series = _cold_builds(rig, projects)
+    small, large = (images(project.parent)[0].stat().st_size for project in projects)
+    if large < 9.9 * small:
+        raise SetupError(
+            "mksquashfs shared data between the copies, so they do not measure ten times the bytes"
+        )
+    yield _tenfold("Ten times the bytes", *series)
+
+
+def files(rig: Rig) -> Iterator[Result]:
+    projects = [payloads.many_files(rig.work / f"files-{count}", count) for count in (FILES, FILES * 10)]
+    yield _tenfold(f"Ten times {FILES} files", *_cold_builds(rig, projects))
+
+
+def versions(rig: Rig) -> Iterator[Result]:
+    def release(count: int, numbers: range) -> Timing:
+        folder, store = rig.work / f"versions-{count}", rig.work / f"store-{count}"
+        if numbers.start == 0:
+            empty(store)
+        steps = (
+            rig.cold_build(payloads.many_versions(folder, numbers)),
+            rig.sysextctl("publish", "dist", store, "--keys", rig.keys, cwd=folder),
+            rig.sysextctl("verify", store, "--keyring", rig.keys / "openpgp.gpg", cwd=folder),
+        )
+        return Timing(sum(step.seconds for step in steps), sum(step.cpu_seconds for step in steps))
+
+    release(1, range(1))
+    counts = (VERSIONS, VERSIONS * 10)
+    all_at_once = (partial(release, count, range(count)) for count in counts)
+    one_more = (partial(release, count, range(count, count + 1)) for count in counts)
+    series = in_turns(rig.runs, *all_at_once, *one_more)
+    yield _tenfold(f"Ten times {VERSIONS} versions: build, publish and verify all", *series[:2])
+    yield _tenfold(f"Ten times {VERSIONS} versions: add one to the store", *series[2:])
+
+
+def start(rig: Rig) -> Iterator[Result]:
+    measure, target = "First `kubelet --version` from the mounted image", "faster than from plain's"
+    if os.geteuid():
+        yield Result(measure, target, "mounting needs root", None)
+        return
+    if not rig.baseline_image("plain").exists():
+        rig.baseline("plain")
+
+    def first_start(image: Path) -> Timing:
+        os.sync()
+        with image.open("rb") as file:  # As after a boot, none of it is in memory.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        script = ("bash", "-ec", FIRST_START, "bash", image, empty(rig.work / "mounted"))
+        before, after = run("unshare", "--mount", *script, env={"LC_ALL": "C"}).split()
+        return Timing(float(after) - float(before), cpu_seconds=0)
+
+    both = (rig.image, rig.baseline_image("plain"))
+    ours, theirs = in_turns(rig.runs * SHORT_RUNS, *(partial(first_start, image) for image in both))
+    yield Result(measure, target, f"{ours} against {theirs}", ours.seconds < theirs.seconds)
+
+
+ROWS: dict[str, Callable[[Rig], Iterator[Result]]] = {
+    "plain": plain,
+    "tuned": tuned,
+    "unchanged": unchanged,
+    "cores": cores,
+    "memory": memory,
+    "bytes": payload_bytes,
+    "files": files,
+    "versions": versions,
+    "start": start,
+}
