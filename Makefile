@@ -7,10 +7,10 @@ export PATH := $(CURDIR)/build/tools/bin:$(if $(VENV),$(abspath $(VENV))/bin:)$(
 RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
 
 .DEFAULT_GOAL := help
-.PHONY: help venv lint test demo demo-test bench clean
+.PHONY: help venv lint test demo demo-test vm-test vm-test-full bench clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
 
 lint: venv ## Check style, types and the direction of imports
 	$(RUN) ruff check .
@@ -26,6 +26,12 @@ demo: tools-demo ## Build, sign and verify real images in dist/
 
 demo-test: demo tools-demo-test ## Try the demo's images with the real systemd-sysext, gpgv and sha256sum
 	$(RUN) pytest tests/demo $(ARGS)
+
+vm-test: tools-demo tools-vm-test ## Boot the images in QEMU; SYSEXTCTL_VM_FLATCAR=stable boots Flatcar, not the stand-in
+	$(RUN) pytest --timeout 900 --durations 10 vm-tests --ignore vm-tests/full $(ARGS)
+
+vm-test-full: tools-demo tools-vm-test tools-vm-test-full ## The slow boots: kubeadm to a Ready node, and arm64
+	$(RUN) pytest --timeout 1800 --durations 10 vm-tests/full $(ARGS)
 
 bench: tools-bench ## Measure against curl, tar and mksquashfs; ARGS="tuned start" selects rows
 	@$(RUN) benchmarks $(ARGS)

@@ -1,0 +1,1 @@
+"""Booting a node's config in QEMU, and judging what comes up."""

@@ -1,0 +1,53 @@
+"""Reading a guest's serial console: whether it lives, whether it is lost, and the lines that say why."""
+
+import re
+
+from sysextctl.vm.server import GUEST_URL
+
+_ESCAPES = re.compile(
+    r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[@-Z\\-_])|[\x00-\x08\x0b-\x1f\x7f]"
+)
+_KERNEL_RUNS = re.compile(r"Linux version|Ignition|systemd|Welcome to")
+_FATAL = {
+    r"Ignition failed|Failed to start.*Ignition \(": "Ignition failed, which stops the first boot",
+    r"Kernel panic": "the kernel panicked",
+    r"Started.*Emergency Shell|(?i:emergency mode)": "the guest fell into emergency mode",
+    r"No bootable (device|option)|UEFI Interactive Shell": "the disk image does not boot on this architecture",
+}
+_UNREACHABLE = re.compile(rf"GET (?!{re.escape(GUEST_URL)}/)(\S+): attempt #6")
+_TROUBLE = re.compile(r"CRITICAL|ERROR|FAILED|DEPEND|[Ff]ailed|error|panic|Oops|No bootable")
+# Printed on good boots too.
+_NOISE = re.compile(r"failed to log systemd journal entry|Required key not available|Fast TSC calibration")
+_LONGEST_LINE = 500
+
+
+def plain(raw: bytes) -> str:
+    """Without colours and cursor movements, which must reach neither a terminal nor XML."""
+    return _ESCAPES.sub("", raw.decode(errors="replace"))
+
+
+def kernel_runs(text: str) -> bool:
+    return _KERNEL_RUNS.search(text) is not None
+
+
+def hit_emulator_race(text: str) -> bool:
+    """With several emulated CPUs, a kernel that patches its own code rarely trips over the breakpoint."""
+    return "Oops: int3" in text
+
+
+def asked_for_reboot(text: str) -> bool:
+    return "reboot: Restarting system" in text
+
+
+def fatal_cause(text: str, *, network: bool) -> str | None:
+    """Why this boot will never finish, if the console shows that."""
+    if not network and (found := _UNREACHABLE.search(text)):
+        return f"the config fetches {found[1]}, and the guest has no outside network without --network"
+    return next((cause for pattern, cause in _FATAL.items() if re.search(pattern, text)), None)
+
+
+def lines_that_matter(text: str, most: int = 12) -> list[str]:
+    """The last distinct lines that tell of trouble; if none does, just the last lines."""
+    lines = [line.strip()[:_LONGEST_LINE] for line in text.splitlines() if line.strip()]
+    lines = [line for line in dict.fromkeys(lines) if not _NOISE.search(line)]
+    return ([line for line in lines if _TROUBLE.search(line)] or lines)[-most:]

@@ -1,0 +1,190 @@
+"""A booted guest: starting it, waiting for it, running commands in it."""
+
+import json
+import shlex
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sysextctl.errors import SysextError, ToolError
+from sysextctl.files import scratch_folder, write_atomic
+from sysextctl.progress import SILENT, Progress
+from sysextctl.vm import console
+from sysextctl.vm.qemu import Accelerator, Machine, Qemu, Wiring, free_port, fresh_overlay, kvm_is_offered
+from sysextctl.vm.server import FolderServer, serving
+from sysextctl.vm.ssh import CONNECTION_FAILED, Ssh, authorize
+
+BOOT_SECONDS = 600
+KVM_TRIAL_SECONDS = 30
+_TIMED_OUT = (124, 137)  # from timeout(1)
+_IDENTIFY = 'cat /proc/sys/kernel/random/boot_id && . /etc/os-release && echo "$PRETTY_NAME"'
+
+
+class BootError(SysextError):
+    """The guest did not come up, or went away."""
+
+
+class _KvmHangsError(BootError):
+    pass
+
+
+@dataclass(frozen=True)
+class Completed:
+    """A command's end. `output` holds its standard output and its standard error."""
+
+    status: int
+    output: str
+
+
+class Guest:
+    """A running node. `name` is what its own os-release calls it."""
+
+    name: str
+    accelerator: Accelerator
+
+    def __init__(
+        self, machine: Machine, wiring: Wiring, ssh: Ssh, server: FolderServer, timeout: float
+    ) -> None:
+        self.name = "a guest that did not come up"
+        self._machine, self._wiring, self._ssh, self._server = machine, wiring, ssh, server
+        self._timeout = timeout
+        self._qemu: Qemu | None = None
+        self._boot_id = ""
+        self._console_start = 0  # where the present boot begins
+
+    def run(self, command: str | Sequence[str], *, timeout: float = 120, stdin: bytes = b"") -> Completed:
+        """Run a bash script, or an argument list, as root. Its exit status is the caller's to judge."""
+        words = ["bash", "-c", command] if isinstance(command, str) else command
+        remote = shlex.join(["sudo", "timeout", "-k", "5", f"{timeout:.1f}", *words])
+        try:
+            done = self._ssh.run(f"{remote} 2>&1", timeout=timeout + 90, stdin=stdin)
+        except ToolError:
+            raise self._lost("the guest stopped answering") from None
+        if done.returncode == CONNECTION_FAILED and done.stderr.strip():
+            raise self._lost(f"the connection to the guest broke: {console.plain(done.stderr).strip()}")
+        late = f"\n(no end after {timeout:g} s)" if done.returncode in _TIMED_OUT else ""
+        return Completed(done.returncode, done.stdout.decode(errors="replace") + late)
+
+    def shell(self, command: Sequence[str] = ()) -> int:
+        """Hand this process's terminal to a shell, or to a command, of the core user. Returns its status."""
+        return self._ssh.attach(shlex.join(command))
+
+    def serve(self, *folders: Path) -> None:
+        """From now on the guest downloads from these; the first that has a file wins."""
+        self._server.folders = folders
+
+    def reboot(self) -> None:
+        """Returns when ssh answers again."""
+        self._ssh.run("sudo systemctl --no-block reboot", timeout=120)
+        self._ssh.disconnect()
+        self._await_ssh()
+
+    def _power_on(self, verdict: Path, progress: Progress) -> None:
+        """`verdict` remembers that KVM hangs, until the host reboots."""
+        machine = self._machine
+        on_trial = not machine.accelerator and kvm_is_offered(machine.disk.architecture)
+        on_trial = on_trial and not (verdict.exists() and verdict.read_bytes() == _host_boot_id())
+        if on_trial:
+            with suppress(_KvmHangsError):
+                return self._start("kvm", on_trial=True)
+            progress.warn("KVM is offered here, but the guest does not run under it; emulating instead")
+        try:
+            return self._start(machine.accelerator or "tcg", on_trial=False)
+        finally:
+            if on_trial and console.kernel_runs(self._console()):  # so the disk was not at fault
+                write_atomic(verdict, _host_boot_id())
+
+    def _start(self, accelerator: Accelerator, *, on_trial: bool) -> None:
+        self._power_off()
+        self.accelerator = accelerator
+        fresh_overlay(self._machine.disk, self._wiring.scratch)
+        self._wiring.console.write_bytes(b"")
+        self._power_cycle()
+        self._await_ssh(on_trial=on_trial)
+
+    def _power_cycle(self) -> None:
+        self._power_off()
+        self._console_start = self._wiring.console.stat().st_size
+        self._qemu = Qemu(self._machine, self.accelerator, self._wiring)
+
+    def _power_off(self) -> None:
+        if self._qemu:
+            self._qemu.stop()
+            self._ssh.disconnect()
+
+    def _await_ssh(self, *, on_trial: bool = False) -> None:
+        started, last_words = time.monotonic(), ""
+        while (waited := time.monotonic() - started) < self._timeout:
+            assert self._qemu is not None
+            trouble, text = self._qemu.trouble(), self._console()
+            if on_trial and not console.kernel_runs(text) and (trouble or waited > KVM_TRIAL_SECONDS):
+                raise _KvmHangsError("no sign of life")
+            if console.hit_emulator_race(text) or (trouble and console.asked_for_reboot(text)):
+                self._power_cycle()
+                continue
+            if cause := console.fatal_cause(text, network=self._machine.network):
+                time.sleep(1)  # the explanation follows the verdict
+                raise self._lost(cause)
+            if trouble:
+                raise self._lost(trouble.cause, trouble.remedy)
+            # QEMU takes the connection whether or not the guest listens, so early tries must be short.
+            with suppress(ToolError):
+                done = self._ssh.run(_IDENTIFY, timeout=60, patience=3 + int(waited / 15))
+                boot_id, _, name = console.plain(done.stdout).strip().partition("\n")
+                if done.returncode == 0 and boot_id != self._boot_id:
+                    self._boot_id, self.name = boot_id, name
+                    return
+                last_words = console.plain(done.stderr).strip()
+                self._ssh.disconnect()  # it reached the boot that is ending, if anything
+            time.sleep(0.3)
+        remedy = (
+            "raise --timeout if the machine is slow; the config must leave sshd and the core user working"
+        )
+        raise self._lost(f"no ssh after {self._timeout:g} s ({last_words or 'no answer'})", remedy)
+
+    def _console(self) -> str:
+        return console.plain(self._wiring.console.read_bytes()[self._console_start :])
+
+    def _lost(self, cause: str, remedy: str = "") -> BootError:
+        return BootError("\n".join([cause, *console.lines_that_matter(self._console())]), remedy=remedy)
+
+
+@contextmanager
+def booted(
+    machine: Machine,
+    config: Mapping[str, Any],
+    served: Sequence[Path],
+    *,
+    console_log: Path,
+    cache: Path,
+    timeout: float = BOOT_SECONDS,
+    progress: Progress = SILENT,
+) -> Iterator[Guest]:
+    """Boot a throwaway copy of the disk with an Ignition config, until ssh answers. Raises BootError."""
+    with ExitStack() as stack:
+        # Not in the cache, whose path may be too long for ssh's socket.
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sysextctl-")))
+        server = stack.enter_context(serving(served))
+        wiring = Wiring(
+            config=folder / "config.ign",
+            console=console_log,
+            scratch=stack.enter_context(scratch_folder(cache / "guests")),
+            ssh_port=free_port(),
+            http_port=server.server_port,
+        )
+        ssh = Ssh(folder, wiring.ssh_port)
+        wiring.config.write_text(json.dumps(authorize(config, ssh.public_key)))
+        console_log.parent.mkdir(parents=True, exist_ok=True)
+        guest = Guest(machine, wiring, ssh, server, timeout)
+        stack.callback(guest._power_off)
+        with progress.task(f"booting {machine.disk.origin} for {machine.disk.architecture}"):
+            guest._power_on(cache / "kvm-hangs", progress)
+        yield guest
+
+
+def _host_boot_id() -> bytes:
+    return Path("/proc/sys/kernel/random/boot_id").read_bytes()

@@ -1,0 +1,138 @@
+"""What must hold on every node, whatever its extensions. Each function raises CheckError if it does not."""
+
+import json
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from sysextctl.builder.index import Image
+from sysextctl.builder.transfers import active_link
+from sysextctl.errors import abridged
+from sysextctl.files import write_atomic
+from sysextctl.vm.guest import BootError, Guest
+from sysextctl.vm.probes import CheckError, with_last_lines
+
+STEADY_SECONDS = 5  # systemd calls a service active the moment it forks, even if it then crashes
+_MOST_STARTS = 3
+_POLL_SECONDS = 1
+_UNIT_FACTS = (
+    "LoadState,ActiveState,SubState,Result,InvocationID,ActiveEnterTimestampMonotonic,"
+    "ConditionResult,ConditionTimestampMonotonic"
+)
+
+
+class NotApplicableError(CheckError):
+    """There is nothing to judge on this node."""
+
+
+def finish_booting(guest: Guest, timeout: float) -> None:
+    """Wait until systemd has no job of the boot left."""
+    state = guest.run(["systemctl", "is-system-running", "--wait"], timeout=timeout).output.split()
+    if not {"running", "degraded"}.intersection(state):
+        jobs = [line.split() for line in guest.run("systemctl list-jobs --no-legend").output.splitlines()]
+        units = [job[1] for job in jobs if job[-1:] == ["running"]]
+        cause = f"still starting after {timeout:g} s: {abridged(units) or ' '.join(state)}"
+        raise CheckError(with_last_lines(cause, journal(guest, *units)))
+
+
+def merged_extensions(guest: Guest) -> list[str]:
+    output = guest.run(["systemd-sysext", "status", "--json=short"]).output
+    try:
+        listed = [hierarchy["extensions"] for hierarchy in json.loads(output)]
+    except ValueError:
+        raise CheckError(with_last_lines("systemd-sysext gives no status", output)) from None
+    return sorted({name for names in listed if isinstance(names, list) for name in names})  # else "none"
+
+
+def assert_merged(guest: Guest, image: Image) -> None:
+    merged = merged_extensions(guest)
+    if image.name not in merged:
+        cause = f"not merged; systemd-sysext lists {abridged(merged) or 'nothing'}"
+        raise CheckError(with_last_lines(cause, journal(guest, "systemd-sysext.service")))
+    if rivals := sorted(set(image.replaces).intersection(merged)):
+        raise CheckError(f"it replaces {abridged(rivals)}, which is merged too")
+    assert_linked(guest, image)
+
+
+def assert_linked(guest: Guest, image: Image) -> None:
+    target = guest.run(["readlink", "-f", active_link(image.name)]).output.strip()
+    if target.rpartition("/")[2] != image.file:
+        raise CheckError(f"{active_link(image.name)} leads to {target or 'nothing'}, not to {image.file}")
+
+
+def assert_files(guest: Guest, digests: Mapping[str, str], timeout: float) -> None:
+    """Read each file through the merged tree, which shows damaged blocks and files that another image covers."""
+    paths = b"".join(path.encode(errors="surrogateescape") + b"\0" for path in digests)
+    # Unreadable files give no record. Their messages come last, so as not to land inside another's.
+    script = "{ errors=$(xargs -0r sha256sum --zero -- 2>&1 >&3); } 3>&1; printf '\\0%s' \"$errors\""
+    *records, errors = guest.run(script, stdin=paths, timeout=timeout).output.split("\0")
+    found = {record[66:]: record[:64] for record in records}
+    wrong = []
+    for path, digest in digests.items():
+        shown = path.encode(errors="surrogateescape").decode(errors="replace")
+        if found.get(shown) != digest:
+            wrong.append(
+                f"{shown} {'has other content than in the image' if shown in found else 'cannot be read'}"
+            )
+    if wrong:
+        cause = f"{len(wrong)} of {len(digests)} files are wrong"
+        raise CheckError(with_last_lines(cause, "\n".join([*wrong, errors])))
+
+
+def assert_active(guest: Guest, unit: str, timeout: float) -> None:
+    """The unit runs, and has for some seconds. One that keeps being restarted fails without the full wait."""
+    deadline, starts = time.monotonic() + timeout, set()
+    while True:
+        facts = _unit_facts(guest, unit)
+        state = facts.get("ActiveState")
+        if state == "active":
+            age = float(facts["Uptime"]) - int(facts["ActiveEnterTimestampMonotonic"]) / 1e6
+            if age >= STEADY_SECONDS:
+                return
+        elif facts.get("ConditionResult") == "no" and facts.get("ConditionTimestampMonotonic") != "0":
+            raise NotApplicableError("a condition of the unit is not met on this node")
+        starts |= {facts.get("InvocationID", "")} - {""}
+        if facts.get("LoadState") != "loaded":
+            cause = f"the unit is {facts.get('LoadState')}"
+        elif state == "failed":
+            cause = f"it failed ({facts['Result']})"
+        elif len(starts) >= _MOST_STARTS:
+            cause = "it keeps stopping and being started again"
+        elif time.monotonic() > deadline:
+            cause = f"it is {state} ({facts.get('SubState')}) after {timeout:g} s"
+        else:
+            time.sleep(_POLL_SECONDS)
+            continue
+        raise CheckError(with_last_lines(cause, journal(guest, unit)))
+
+
+def assert_none_failed(guest: Guest) -> None:
+    done = guest.run("systemctl list-units --state=failed --plain --no-legend --full")
+    if done.status:
+        raise CheckError(with_last_lines("systemctl lists no units", done.output))
+    if units := [line.split()[0] for line in done.output.splitlines() if line.strip()]:
+        raise CheckError(
+            "\n".join(with_last_lines(f"{unit} failed", journal(guest, unit), 6) for unit in units)
+        )
+
+
+def journal(guest: Guest, *units: str) -> str:
+    """What these units logged last in this boot, each message once: a crash loop repeats itself."""
+    selection = [f"--unit={unit}" for unit in units]
+    lines = guest.run(["journalctl", "--boot", "--quiet", "--output=cat", "--lines=100", *selection]).output
+    return "\n".join(
+        dict.fromkeys(line for line in lines.splitlines() if "restart counter is at" not in line)
+    )
+
+
+def save_journal(guest: Guest, path: Path) -> None:
+    """Keep the journal of all boots, if the guest still answers."""
+    with suppress(BootError):
+        write_atomic(path, guest.run(["journalctl", "--no-pager", "--output=short-precise"]).output.encode())
+
+
+def _unit_facts(guest: Guest, unit: str) -> dict[str, str]:
+    script = f'systemctl show -p {_UNIT_FACTS} -- "$1"; read -r up _ </proc/uptime; echo "Uptime=$up"'
+    lines = guest.run(["bash", "-c", script, "facts", unit]).output.splitlines()
+    return {key: value for key, _, value in (line.partition("=") for line in lines)}

@@ -1,0 +1,72 @@
+"""What a boot test found, and the same as JUnit XML."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from sysextctl.arch import Arch
+
+Status = Literal["passed", "failed", "skipped"]
+
+_NOT_XML = re.compile("[^\t\n\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True):
+    """One assertion about the node."""
+
+    stage: str  # `first boot`, `update` or `after update`
+    name: str
+    status: Status
+    seconds: float
+    detail: str = ""  # why it failed or was skipped
+
+
+class BootReport(msgspec.Struct, frozen=True, kw_only=True):
+    """The test of one guest."""
+
+    guest: str  # as it names itself
+    origin: str  # the channel and version, or the image's path
+    architecture: Arch
+    accelerator: str | None  # kvm or tcg; None if it did not boot
+    passed: bool
+    outcomes: tuple[Outcome, ...]
+    logs: Path | None = None  # the folder with the console and the journal, which only a failure leaves
+
+
+def junit_xml(reports: Sequence[BootReport]) -> bytes:
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+    def add(parent: Element, tag: str, **attributes: object) -> Element:
+        return SubElement(parent, tag, {key: _legal(str(value)) for key, value in attributes.items()})
+
+    root = Element("testsuites", name="sysextctl test")
+    for report in reports:
+        statuses = [outcome.status for outcome in report.outcomes]
+        suite = add(
+            root,
+            "testsuite",
+            name=f"{report.guest}, {report.architecture}",
+            tests=len(statuses),
+            failures=statuses.count("failed"),
+            errors=0,
+            skipped=statuses.count("skipped"),
+            time=f"{sum(outcome.seconds for outcome in report.outcomes):.3f}",
+        )
+        properties = add(suite, "properties")
+        for name in ("guest", "origin", "architecture", "accelerator"):
+            add(properties, "property", name=name, value=getattr(report, name) or "")
+        for outcome in report.outcomes:
+            group = f"{report.architecture}.{outcome.stage}"
+            case = add(suite, "testcase", classname=group, name=outcome.name, time=f"{outcome.seconds:.3f}")
+            if outcome.status != "passed":
+                tag = "failure" if outcome.status == "failed" else "skipped"
+                add(case, tag, message=outcome.detail.partition("\n")[0]).text = _legal(outcome.detail)
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _legal(text: str) -> str:
+    return _NOT_XML.sub("\ufffd", text)

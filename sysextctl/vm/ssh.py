@@ -1,0 +1,69 @@
+"""A throwaway ssh key, and one shared connection to a guest. The user's own ssh settings play no part."""
+
+import copy
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sysextctl.process import require, run
+
+USER = "core"
+CONNECTION_FAILED = 255
+
+_OPTIONS = (
+    "BatchMode=yes",
+    "IdentitiesOnly=yes",
+    "IdentityAgent=none",
+    "StrictHostKeyChecking=no",  # the guest made its host key a moment ago, and the port is on loopback
+    f"UserKnownHostsFile={os.devnull}",
+    "LogLevel=ERROR",
+    "KexAlgorithms=curve25519-sha256",  # the default takes an emulated guest seconds
+    "ControlMaster=auto",
+    "ControlPersist=600",
+    "ServerAliveInterval=15",
+    "ServerAliveCountMax=8",
+)
+
+
+class Ssh:
+    def __init__(self, folder: Path, port: int) -> None:
+        key = folder / "key"
+        run(
+            [require("ssh-keygen", "openssh-client"), "-qt", "ed25519", "-N", "", "-C", "", "-f", key],
+            timeout=30,
+        )
+        self.public_key = key.with_suffix(".pub").read_text().strip()
+        self._command = [
+            require("ssh", "openssh-client"),
+            *("-F", os.devnull, "-i", str(key), "-S", str(folder / "ssh"), "-p", str(port)),
+            *(f"-o{option}" for option in _OPTIONS),
+            f"{USER}@127.0.0.1",
+        ]
+
+    def run(
+        self, command: str, *, timeout: float, stdin: bytes = b"", patience: int = 60
+    ) -> subprocess.CompletedProcess[bytes]:
+        """`patience` is the seconds allowed for connecting."""
+        options = [f"-oConnectTimeout={patience}", "--"]
+        return run([*self._command, *options, command], timeout=timeout, stdin=stdin, check=False)
+
+    def attach(self, command: str) -> int:
+        """Run a command, or a login shell, on this process's own terminal."""
+        terminal = ["-t"] if os.isatty(0) else ["-T"]
+        return subprocess.call([*self._command, *terminal, *(["--", command] if command else [])])
+
+    def disconnect(self) -> None:
+        run([*self._command, "-O", "exit"], timeout=30, check=False)
+
+
+def authorize(config: Mapping[str, Any], public_key: str) -> dict[str, Any]:
+    """The Ignition config with the key added to those that it gives the core user."""
+    result = copy.deepcopy(dict(config))
+    users = result.setdefault("passwd", {}).setdefault("users", [])
+    if not any(user.get("name") == USER for user in users):
+        users.append({"name": USER})
+    core = next(user for user in users if user.get("name") == USER)
+    core.setdefault("sshAuthorizedKeys", []).append(public_key)
+    return result
