@@ -24,7 +24,7 @@ GUESTS = pytest.StashKey[set]()
 
 @pytest.fixture(scope="session")
 def flatcar(request, tmp_path_factory):
-    """Where guests come from: the stand-in's loopback release server, or Flatcar's if the variable says so."""
+    """Where guests come from: the stand-in's loopback release server, or Flatcar's."""
     with ExitStack() as stack:
         guests = request.config.stash.setdefault(GUESTS, set())
         yield Flatcar(REAL_FLATCAR, tmp_path_factory.mktemp("cache"), stack, guests)
@@ -32,7 +32,7 @@ def flatcar(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def boot(flatcar):
-    """`with boot(ignition_config, served_folder, arch="x86-64") as node`. The guest sees the folder at GUEST_URL."""
+    """`with boot(ignition_config, served_folder, arch="x86-64") as node`. It is served at GUEST_URL."""
     return flatcar.boot
 
 

@@ -12,7 +12,7 @@ _FATAL = {
     r"Ignition failed|Failed to start.*Ignition \(": "Ignition failed, which stops the first boot",
     r"Kernel panic": "the kernel panicked",
     r"Started.*Emergency Shell|(?i:emergency mode)": "the guest fell into emergency mode",
-    r"No bootable (device|option)|UEFI Interactive Shell": "the disk image does not boot on this architecture",
+    r"No bootable (device|option)|UEFI Interactive Shell": "the disk image does not boot; check --arch",
 }
 _UNREACHABLE = re.compile(rf"GET (?!{re.escape(GUEST_URL)}/)(\S+): attempt #6")
 _TROUBLE = re.compile(r"CRITICAL|ERROR|FAILED|DEPEND|[Ff]ailed|error|panic|Oops|No bootable")

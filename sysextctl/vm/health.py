@@ -62,7 +62,7 @@ def assert_linked(guest: Guest, image: Image) -> None:
 
 
 def assert_files(guest: Guest, digests: Mapping[str, str], timeout: float) -> None:
-    """Read each file through the merged tree, which shows damaged blocks and files that another image covers."""
+    """Read each file through the merged tree: that shows damaged blocks, and files that are covered."""
     paths = b"".join(path.encode(errors="surrogateescape") + b"\0" for path in digests)
     # Unreadable files give no record. Their messages come last, so as not to land inside another's.
     script = "{ errors=$(xargs -0r sha256sum --zero -- 2>&1 >&3); } 3>&1; printf '\\0%s' \"$errors\""

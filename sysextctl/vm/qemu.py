@@ -88,13 +88,13 @@ def arguments(machine: Machine, accelerator: Accelerator, wiring: Wiring) -> lis
             ("-drive", f"if=pflash,unit=0,readonly=on,{_file(disk.firmware.code)}"),
             ("-drive", f"if=pflash,unit=1,{_file(wiring.scratch / _VARIABLES)}"),
         ]
-    # A reboot starts a new QEMU: in the old one, discarding translated code keeps the firmware busy for a minute.
+    # A reboot starts a new QEMU: the old one can spend a minute on discarding translated code.
     return ["-nodefaults", "-no-user-config", "-no-reboot", *(word for option in options for word in option)]
 
 
 def fresh_overlay(disk: Disk, scratch: Path) -> None:
     """Make a disk and a variable store that have never booted. The originals are only read."""
-    backing = ["-F", disk_format(disk.image), "-b", disk.image.absolute()]
+    backing = ["-F", disk_format(disk.image), "-b", str(disk.image.absolute())]
     run(
         [require("qemu-img", "qemu-utils"), "create", "-f", "qcow2", *backing, scratch / _OVERLAY], timeout=60
     )

@@ -74,7 +74,7 @@ def test_our_key_joins_the_users_own():
     ("raw", "cause"),
     [
         (b"CRITICAL : Ignition failed: failed to create files", "Ignition failed"),
-        (b"[\x1b[0;1;31mFAILED\x1b[0m] Failed to start \x1b[0;1;39mignition-files.service\x1b[0m - Ignition (files).", "Ignition failed"),
+        (b"Failed to \x1b[0;1mstart ignition-files.service - Ignition (files).", "Ignition failed"),
         (b"[    2.1] Kernel panic - not syncing", "panicked"),
         (b"You are in emergency mode.", "emergency"),
         (b"BdsDxe: No bootable option or device was found.", "does not boot"),

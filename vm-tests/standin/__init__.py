@@ -1,1 +1,1 @@
-"""A Debian 13 guest with the traits of Flatcar that matter to extensions, for machines that cannot fetch Flatcar."""
+"""A Debian 13 guest with the traits of Flatcar that matter to extensions."""

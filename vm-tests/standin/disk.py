@@ -1,4 +1,4 @@
-"""The stand-in's disk: an EFI partition with systemd-boot and the kernel, a read-only /usr and an empty root."""
+"""The stand-in's disk: an EFI partition with the kernel, a read-only /usr and an empty root."""
 
 import shutil
 import stat

@@ -1,4 +1,4 @@
-"""Build the stand-in once for all checkouts, laid out and signed like a channel of Flatcar's release server."""
+"""Build the stand-in once, laid out and signed like a channel of Flatcar's release server."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""Turn unpacked Debian packages into the stand-in's /usr. No package script runs, so any host builds any guest."""
+"""The stand-in's /usr, from Debian's packages. No package script runs, so any host builds any guest."""
 
 import lzma
 import shutil
@@ -8,109 +8,39 @@ from scripts.packages import debian_archive, run
 
 FILES = Path(__file__).parent / "files"
 
-PACKAGES = [
-    "base-files",
-    "bash",
-    "coreutils",
-    "diffutils",
-    "findutils",
-    "grep",
-    "sed",
-    "mawk",
-    "gzip",
-    "tar",
-    "hostname",
-    "libc-bin",
-    "ncurses-base",
-    "netbase",
-    "util-linux",
-    "mount",
-    "passwd",
-    "login.defs",
-    "sudo",
-    "procps",
-    "kmod",
-    "busybox-static",
-    "systemd",
-    "systemd-sysv",
-    "systemd-container",
-    "systemd-cryptsetup",
-    "systemd-boot-efi",
-    "udev",
-    "dbus",
-    "libcryptsetup12",
-    "cryptsetup-bin",
-    "dmsetup",
-    "openssh-server",
-    "ignition",
-    "gpg",
-    "gpg-agent",
-    "gpgv",
-    "curl",
-    "jq",
-    "iproute2",
-    "iptables",
-    "conntrack",
-    "socat",
-    "ethtool",
-    "libseccomp2",
-    "containerd",
-    "runc",
-]
+PACKAGES = """
+    base-files bash coreutils diffutils findutils grep sed mawk gzip tar hostname libc-bin ncurses-base
+    netbase util-linux mount passwd login.defs sudo procps kmod busybox-static systemd systemd-sysv
+    systemd-container systemd-cryptsetup systemd-boot-efi udev dbus libcryptsetup12 cryptsetup-bin dmsetup
+    openssh-server ignition gpg gpg-agent gpgv curl jq iproute2 iptables conntrack socat ethtool libseccomp2
+    containerd runc
+""".split()  # noqa: SIM905
 FIRMWARE_PACKAGE = {"amd64": "ovmf", "arm64": "qemu-efi-aarch64"}
 
 # Left out so that an emulated boot takes seconds. Globs below /usr.
-DROPPED = [
-    "share/doc",
-    "share/man",
-    "share/locale",
-    "share/info",
-    "share/OVMF",
-    "share/ovmf",
-    "share/AAVMF",
-    "share/qemu-efi-aarch64",
-    "lib/udev/hwdb.d",
-    "lib/systemd/catalog",
-    "lib/systemd/network/[78]*",
-    "lib/systemd/system-preset/90-systemd.preset",
-    "lib/systemd/system-generators/systemd-[!f]*",
-    "lib/systemd/user*",
-    "lib/systemd/system/ssh*",
-    "lib/systemd/system/containerd.service",
-    "lib/systemd/system/timers.target.wants/*",
-    "lib/systemd/system/multi-user.target.wants/getty.target",
-    "lib/systemd/system/multi-user.target.wants/*logind*",
-    "lib/systemd/system/*.wants/*pcr*",
-    "lib/systemd/system/*.wants/*tpm2*",
-    "lib/systemd/system/*.wants/*machines*",
-    "lib/systemd/system/sysinit.target.wants/ldconfig.service",
-    "lib/systemd/system/sysinit.target.wants/*binfmt*",
-    "lib/systemd/system/sysinit.target.wants/*firstboot*",
-    "lib/systemd/system/sysinit.target.wants/*hwdb*",
-    "lib/systemd/system/sysinit.target.wants/*catalog*",
-    "lib/systemd/system/sysinit.target.wants/*.mount",
-    "lib/systemd/system/sysinit.target.wants/*hibernate*",
-    "lib/systemd/system/sysinit.target.wants/*random-seed*",
-    "lib/udev/rules.d/7[0-5]*",
-    "lib/udev/rules.d/78*",
-    "lib/udev/rules.d/80-d[er]*",
-    "lib/udev/rules.d/60-[acdefis]*",
-    "lib/tmpfiles.d/debian.conf",
-    "lib/tmpfiles.d/20-*",
-    "lib/tmpfiles.d/x11.conf",
-    "lib/modules/*/kernel/arch/*/kvm",
-    "lib/modules/*/kernel/drivers/infiniband",
-    "lib/modules/*/kernel/drivers/scsi",
-    "lib/modules/*/kernel/drivers/net/ethernet",
-    "lib/modules/*/kernel/fs/nfs*",
-    "lib/modules/*/kernel/fs/smb",
-    "lib/modules/*/kernel/fs/btrfs",
-    "lib/modules/*/kernel/fs/xfs",
-    "lib/modules/*/kernel/fs/ceph",
-    "bin/containerd-shim",
-    "bin/containerd-shim-runc-v1",
-    "bin/containerd-stress",
-]
+DROPPED = """
+    share/doc share/man share/locale share/info share/OVMF share/ovmf share/AAVMF share/qemu-efi-aarch64
+    lib/udev/hwdb.d lib/systemd/catalog lib/systemd/network/[78]*
+    lib/systemd/system-preset/90-systemd.preset lib/systemd/system-generators/systemd-[!f]*
+    lib/systemd/user* lib/systemd/system/ssh* lib/systemd/system/containerd.service
+    lib/systemd/system/timers.target.wants/* lib/systemd/system/multi-user.target.wants/getty.target
+    lib/systemd/system/multi-user.target.wants/*logind* lib/systemd/system/*.wants/*pcr*
+    lib/systemd/system/*.wants/*tpm2* lib/systemd/system/*.wants/*machines*
+    lib/systemd/system/sysinit.target.wants/ldconfig.service
+    lib/systemd/system/sysinit.target.wants/*binfmt* lib/systemd/system/sysinit.target.wants/*firstboot*
+    lib/systemd/system/sysinit.target.wants/*hwdb* lib/systemd/system/sysinit.target.wants/*catalog*
+    lib/systemd/system/sysinit.target.wants/*.mount lib/systemd/system/sysinit.target.wants/*hibernate*
+    lib/systemd/system/sysinit.target.wants/*random-seed* lib/udev/rules.d/7[0-5]* lib/udev/rules.d/78*
+    lib/udev/rules.d/80-d[er]* lib/udev/rules.d/60-[acdefis]* lib/tmpfiles.d/debian.conf lib/tmpfiles.d/20-*
+    lib/tmpfiles.d/x11.conf lib/modules/*/kernel/arch/*/kvm lib/modules/*/kernel/drivers/infiniband
+    lib/modules/*/kernel/drivers/scsi lib/modules/*/kernel/drivers/net/ethernet lib/modules/*/kernel/fs/nfs*
+    lib/modules/*/kernel/fs/smb lib/modules/*/kernel/fs/btrfs lib/modules/*/kernel/fs/xfs
+    lib/modules/*/kernel/fs/ceph bin/containerd-shim bin/containerd-shim-runc-v1 bin/containerd-stress
+""".split()  # noqa: SIM905
+
+EMPTY_FOLDERS = """
+    boot dev etc/systemd/system home/core mnt oem opt proc root run sys tmp usr var/log/journal
+""".split()  # noqa: SIM905
 
 LINKS = {
     "sbin": "bin",
@@ -214,22 +144,7 @@ def _pack_builtin_extensions(root):
 
 def _make_first_root(debian, root):
     _copy_files("root", root)
-    for folder in [
-        "boot",
-        "dev",
-        "etc/systemd/system",
-        "home/core",
-        "mnt",
-        "oem",
-        "opt",
-        "proc",
-        "root",
-        "run",
-        "sys",
-        "tmp",
-        "usr",
-        "var/log/journal",
-    ]:
+    for folder in EMPTY_FOLDERS:
         (root / folder).mkdir(parents=True)
     for name in ("bin", "sbin", "lib", "lib64"):
         link(root / name, f"usr/{name}")
