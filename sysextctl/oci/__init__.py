@@ -1,0 +1,1 @@
+"""A client for OCI registries. It knows nothing of recipes or stores."""
