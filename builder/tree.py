@@ -7,9 +7,9 @@ member or link can write anywhere, and no umask, owner, clock or file system lea
 import hashlib
 import json
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import msgspec
 
@@ -28,6 +28,23 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     target: str = ""  # of a link
     source: str = ""  # the name of the recipe's source that it came from, if any
     origin: str = ""  # what put it here, for messages: a place in the recipe, say
+    # Only entries read from an image have the fields below. Their files have an opener and no `content`.
+    owner: tuple[int, int] = (0, 0)
+    xattrs: tuple[tuple[str, bytes], ...] = ()
+    special: str = ""  # "whiteout", "device", "fifo" or "socket"
+    opener: Callable[[], BinaryIO] | None = None
+
+    def open(self) -> BinaryIO:
+        """A file's bytes, seekable, wherever they are kept."""
+        if self.opener:
+            return self.opener()
+        assert self.content is not None, f"{self.path} has no content"
+        return self.content.open("rb")
+
+    def read(self, limit: int) -> bytes:
+        """A file's first `limit` bytes."""
+        with self.open() as file:
+            return file.read(limit)
 
 
 class Tree(Mapping[str, Entry]):
