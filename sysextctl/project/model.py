@@ -11,6 +11,7 @@ from sysextctl.builder.fields import Name, Revision, Version
 from sysextctl.errors import InputError
 from sysextctl.models import Model, Parse, decode, doc
 from sysextctl.project.node import NodeSettings
+from sysextctl.project.probing import ProbeSettings
 from sysextctl.urls import parse_base_url
 from sysextctl.yamlfile import read_yaml
 
@@ -34,6 +35,7 @@ class Project(Model, frozen=True, kw_only=True):
     architectures: tuple[Arch, ...] = tuple(Arch)
     extensions: dict[Name, Version | Extension | tuple[Version | Extension, ...] | None] = {}
     node: NodeSettings = field(default_factory=NodeSettings)
+    test: ProbeSettings = field(default_factory=ProbeSettings)
 
     def __post_init__(self) -> None:
         if not self.architectures:

@@ -1,0 +1,22 @@
+"""The `test:` section of the project file. docs/testing.md is the reference."""
+
+from typing import Annotated
+
+from sysextctl.builder.fields import Name, Unit
+from sysextctl.builder.probes import Probe
+from sysextctl.models import Model, doc
+
+
+class ExtensionProbes(Model, frozen=True, kw_only=True):
+    """Changes to the probes that an extension's recipe gives."""
+
+    probes: Annotated[tuple[Probe, ...], doc("Run these in place of the recipe's.")] | None = None
+    disable: Annotated[tuple[str, ...], doc("Probes to leave out, by the names in the report.")] = ()
+
+
+class ProbeSettings(Model, frozen=True, kw_only=True):
+    """What `sysextctl test` asks of a booted node."""
+
+    probes: Annotated[tuple[Probe, ...], doc("Run these after the extensions' own.")] = ()
+    extensions: dict[Name, ExtensionProbes] = {}
+    ignore_units: Annotated[tuple[Unit, ...], doc("Units that cannot work in a test guest.")] = ()
