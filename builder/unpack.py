@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from sysextctl.builder.squashfs import MAGIC, Squashfs
 from sysextctl.builder.tree import Entry, Tree
+from sysextctl.builder.verity import read_verity
 from sysextctl.errors import InputError, VerificationError
 from sysextctl.tasks import parallel
 
@@ -23,8 +24,8 @@ _FOREIGN = (
     (0, b"version https://git-lfs", "a Git LFS pointer"),
     (0, b"<", "a web page, perhaps a server's error message"),
     (257, b"ustar", "a tar archive"),
-    (512, b"EFI PART", "a GPT disk image"),
-    (4096, b"EFI PART", "a GPT disk image"),
+    (512, b"EFI PART", "a GPT disk image without root and verity partitions"),
+    (4096, b"EFI PART", "a GPT disk image without root and verity partitions"),
     (1024, b"\xe2\xe1\xf5\xe0", "an erofs image"),
     (1080, b"\x53\xef", "an ext2, ext3 or ext4 image"),
     (65600, b"_BHRfS_M", "a btrfs image"),
@@ -46,7 +47,7 @@ def open_image(path: Path, *, digests: bool = True) -> Iterator[Tree]:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise InputError("is not a regular file", place=path, remedy="name an image, like NAME.raw")
-        offset, size = _file_system_span(path, descriptor, status.st_size)
+        offset, size = _file_system_span(path, status.st_size)
         if os.pread(descriptor, len(MAGIC), offset) != MAGIC:
             raise _foreign(path, descriptor, offset, size)
         entries = list(Squashfs(descriptor, offset, size, path).entries())
@@ -55,9 +56,10 @@ def open_image(path: Path, *, digests: bool = True) -> Iterator[Tree]:
         os.close(descriptor)
 
 
-def _file_system_span(path: Path, descriptor: int, size: int) -> tuple[int, int]:
+def _file_system_span(path: Path, size: int) -> tuple[int, int]:
     """The offset and the size of the file system within the image file."""
-    return 0, size
+    verity = read_verity(path)
+    return (verity.data.offset, verity.data.size) if verity else (0, size)
 
 
 def _with_digest(entry: Entry) -> Entry:

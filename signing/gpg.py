@@ -1,0 +1,52 @@
+"""Signing through the gpg program, for keys that live in an agent or on a card."""
+
+import os
+import sys
+from contextlib import suppress
+
+from sysextctl import process
+from sysextctl.errors import InputError, abridged
+
+_SECONDS = 300  # time for a person to type a PIN and touch a token
+_FINGERPRINT_FIELD, _CAPABILITIES_FIELD = 9, 11
+
+
+class GpgSigner:
+    """One key of the user's own GnuPG home. Its passphrase is the agent's business, never ours."""
+
+    def __init__(self, key: str, place: object = None) -> None:
+        """`key` is anything by which gpg finds exactly one key that can sign."""
+        listed = _gpg("--with-colons", "--list-secret-keys", "--", key, check=False)
+        rows = [line.split(":") for line in listed.decode(errors="replace").splitlines()]
+        primaries = [number for number, row in enumerate(rows) if row[0] == "sec"]
+        usable = [
+            next(row[_FINGERPRINT_FIELD] for row in rows[number:] if row[0] == "fpr")
+            for number in primaries
+            if "S" in rows[number][_CAPABILITIES_FIELD]
+        ]
+        if len(usable) > 1:
+            remedy = f"name one by its fingerprint: {abridged(usable)}"
+            raise InputError(f"gpg has several secret keys for '{key}'", place=place, remedy=remedy)
+        if not usable:
+            why = "is expired, revoked or not for signing" if primaries else "is not among gpg's secret keys"
+            remedy = "see `gpg --list-secret-keys`; for a card, run `gpg --card-status` first"
+            raise InputError(f"the key '{key}' {why}", place=place, remedy=remedy)
+        self.fingerprint = usable[0]
+        # A final ! is gpg's way to insist on one subkey.
+        self.selector = key if key.endswith("!") else self.fingerprint
+
+    def public_keyring(self) -> bytes:
+        return _gpg("--export-options", "export-minimal", "--export", self.fingerprint)
+
+    def sign(self, message: bytes) -> bytes:
+        """A detached, binary signature."""
+        return _gpg("--local-user", self.selector, "--digest-algo", "SHA512", "--detach-sign", stdin=message)
+
+
+def _gpg(*arguments: str, stdin: bytes = b"", check: bool = True) -> bytes:
+    env = {}
+    with suppress(OSError, ValueError):  # pinentry cannot find the terminal through our pipes
+        env["GPG_TTY"] = os.environ.get("GPG_TTY") or os.ttyname(sys.stderr.fileno())
+    # A gpg.conf could add armour, text mode or a second signer, and nodes would reject the result.
+    command = [process.require("gpg", "gpg"), "--no-options", "--batch", *arguments]
+    return process.run(command, timeout=_SECONDS, stdin=stdin, env=env, check=check).stdout
