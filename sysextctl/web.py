@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _CHUNK = limits.MIB
 _GZIP_MAGIC = b"\x1f\x8b"
-_PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _REMEDIES = {
     401: "put the server's credentials in ~/.netrc",
     403: "if the server needs credentials, put them in ~/.netrc",
@@ -51,7 +51,7 @@ class Document:
     next_page: str | None
 
 
-class _PassingError(DownloadError):
+class PassingError(DownloadError):
     """A failure that another try may not meet."""
 
     wait = 0.0
@@ -96,7 +96,7 @@ class Client:
                         self._require_safe_route(hop.url)
                     body = b"".join(self._body(response, url, limit, deadline))
                     return Document(body, response.headers, response.links.get("next", {}).get("url"))
-            except _PassingError as error:
+            except PassingError as error:
                 self._pause_or_give_up(error, failures)
         raise AssertionError
 
@@ -120,7 +120,7 @@ class Client:
                     position, total = _span(response)
                     if position > done or (position and _is_encoded(response)):
                         use_range = False
-                        raise _PassingError("the server sent another part than was asked for", place=url)
+                        raise PassingError("the server sent another part than was asked for", place=url)
                     for chunk in self._body(response, url, limit - position, deadline):
                         position += len(chunk)
                         if position > done:  # a server that ignores Range repeats what we have
@@ -130,8 +130,8 @@ class Client:
                                 advance(done, total)
                     if total is None or position >= total:
                         return
-                    raise _PassingError("the download was cut short", place=self._shown(url))
-            except _PassingError as error:
+                    raise PassingError("the download was cut short", place=self._shown(url))
+            except PassingError as error:
                 failures += 1
                 self._pause_or_give_up(error, failures)
             except DownloadError as error:
@@ -166,12 +166,12 @@ class Client:
         if status in (200, 206):
             return response
         response.close()
-        wait = _requested_wait(response.headers)
+        wait = requested_wait(response.headers)
         cause = f"the server answered {status} {response.reason}"
         error = DownloadError(cause, place=self._shown(url), remedy=_REMEDIES.get(status, ""))
-        if status in _PASSING_STATUSES or (status == 403 and wait):
+        if status in PASSING_STATUSES or (status == 403 and wait):
             limited = f"; its rate limit ends in {wait:.0f} s" if wait else ""
-            error = _PassingError(cause + limited, place=self._shown(url), remedy="try again later")
+            error = PassingError(cause + limited, place=self._shown(url), remedy="try again later")
             error.wait = wait
         error.status = status
         raise error
@@ -197,9 +197,9 @@ class Client:
         except urllib3.exceptions.HTTPError as error:
             stalled = isinstance(error, urllib3.exceptions.TimeoutError)
             cause = "the server stalled" if stalled else "the download was cut short (truncated)"
-            raise _PassingError(cause, place=self._shown(url), remedy="try again, or use --mirror") from None
+            raise PassingError(cause, place=self._shown(url), remedy="try again, or use --mirror") from None
 
-    def _pause_or_give_up(self, error: _PassingError, failures: int) -> None:
+    def _pause_or_give_up(self, error: PassingError, failures: int) -> None:
         wait = max(error.wait, self._patience.first_pause * 2 ** (failures - 1))
         if failures >= self._patience.attempts or wait > self._patience.longest_pause:
             tries = f" (tried {failures} times)" if failures > 1 else ""
@@ -224,13 +224,13 @@ class Client:
             )
         if isinstance(error, exceptions.ProxyError):
             remedy = "check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
-            return _PassingError(f"the proxy failed: {reason}", place=place, remedy=remedy)
+            return PassingError(f"the proxy failed: {reason}", place=place, remedy=remedy)
         if isinstance(error, exceptions.Timeout):
             cause = f"the server stalled: no answer in {self._patience.silence:g} s"
-            return _PassingError(cause, place=place, remedy="try again, or use --mirror")
+            return PassingError(cause, place=place, remedy="try again, or use --mirror")
         if isinstance(error, exceptions.ConnectionError):
             remedy = "check the network; behind a firewall, set HTTPS_PROXY or use --mirror"
-            return _PassingError(f"cannot reach the server: {reason}", place=place, remedy=remedy)
+            return PassingError(f"cannot reach the server: {reason}", place=place, remedy=remedy)
         return DownloadError(f"cannot be fetched: {reason}", place=place)
 
     def _require_safe_route(self, url: str) -> None:
@@ -322,7 +322,7 @@ def _span(response: "requests.Response") -> tuple[int, int | None]:
     return 0, None if _is_encoded(response) else _number(response.headers.get("Content-Length")) or None
 
 
-def _requested_wait(headers: Mapping[str, str]) -> float:
+def requested_wait(headers: Mapping[str, str]) -> float:
     if headers.get("X-RateLimit-Remaining") == "0" and "Retry-After" not in headers:
         return max(1.0, _number(headers.get("X-RateLimit-Reset")) - time.time())
     return _number(headers.get("Retry-After"))
