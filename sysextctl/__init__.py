@@ -12,9 +12,23 @@ __version__ = VERSION
 
 # To export a name, add it in both places.
 if TYPE_CHECKING:
+    from sysextctl.api.build import LockedDownload as LockedDownload
+    from sysextctl.api.build import LockResult as LockResult
+    from sysextctl.api.build import build as build
+    from sysextctl.api.build import lock as lock
+    from sysextctl.api.keys import Signed as Signed
+    from sysextctl.api.keys import keygen as keygen
+    from sysextctl.api.keys import sign as sign
+    from sysextctl.api.project import RecipeSummary as RecipeSummary
+    from sysextctl.api.project import init as init
+    from sysextctl.api.project import list_recipes as list_recipes
+    from sysextctl.api.project import schema as schema
     from sysextctl.api.settings import Settings as Settings
+    from sysextctl.api.verify import Verified as Verified
+    from sysextctl.api.verify import verify as verify
     from sysextctl.arch import Arch as Arch
     from sysextctl.builder.index import Image as Image
+    from sysextctl.builder.pipeline import BuiltImage as BuiltImage
     from sysextctl.errors import BuildError as BuildError
     from sysextctl.errors import DownloadError as DownloadError
     from sysextctl.errors import InputError as InputError
@@ -22,8 +36,15 @@ if TYPE_CHECKING:
     from sysextctl.errors import ToolError as ToolError
     from sysextctl.errors import VerificationError as VerificationError
     from sysextctl.progress import Progress as Progress
+    from sysextctl.signing.keys import GeneratedKeys as GeneratedKeys
 
 _EXPORTS = {
+    "api.build": "LockResult LockedDownload build lock",
+    "api.keys": "Signed keygen sign",
+    "api.project": "RecipeSummary init list_recipes schema",
+    "api.verify": "Verified verify",
+    "builder.pipeline": "BuiltImage",
+    "signing.keys": "GeneratedKeys",
     "api.settings": "Settings",
     "arch": "Arch",
     "builder.index": "Image",

@@ -4,7 +4,7 @@ import codecs
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -80,7 +80,7 @@ def write_atomic(path: Path, data: bytes, *, mode: int = 0o644, overwrite: bool 
 
 
 @contextmanager
-def locked(path: Path, *, timeout: float = 600) -> Iterator[None]:
+def locked(path: Path, *, timeout: float = 600, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Exclude other threads and processes from an existing file or folder. A killed holder lets go."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -92,6 +92,7 @@ def locked(path: Path, *, timeout: float = 600) -> Iterator[None]:
                     place=path,
                     remedy="let it finish, or stop it, and try again",
                 )
+            waiting()
             time.sleep(0.02)
         yield
     finally:

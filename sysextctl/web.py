@@ -130,7 +130,7 @@ class Client:
                                 advance(done, total)
                     if total is None or position >= total:
                         return
-                    raise PassingError("the download was cut short", place=self._shown(url))
+                    raise PassingError("the download was cut short", place=self.shown(url))
             except PassingError as error:
                 failures += 1
                 self._pause_or_give_up(error, failures)
@@ -149,7 +149,7 @@ class Client:
         if self.offline:
             remedy = "run once without --offline, to fill the lock and the cache"
             raise DownloadError(
-                "needed, but --offline forbids fetching it", place=self._shown(url), remedy=remedy
+                "needed, but --offline forbids fetching it", place=self.shown(url), remedy=remedy
             )
         if "Authorization" in options.get("headers", {}):
             options.setdefault("auth", lambda request: request)
@@ -168,10 +168,10 @@ class Client:
         response.close()
         wait = requested_wait(response.headers)
         cause = f"the server answered {status} {response.reason}"
-        error = DownloadError(cause, place=self._shown(url), remedy=_REMEDIES.get(status, ""))
+        error = DownloadError(cause, place=self.shown(url), remedy=_REMEDIES.get(status, ""))
         if status in PASSING_STATUSES or (status == 403 and wait):
             limited = f"; its rate limit ends in {wait:.0f} s" if wait else ""
-            error = PassingError(cause + limited, place=self._shown(url), remedy="try again later")
+            error = PassingError(cause + limited, place=self.shown(url), remedy="try again later")
             error.wait = wait
         error.status = status
         raise error
@@ -179,7 +179,7 @@ class Client:
     def _body(self, response: "requests.Response", url: str, limit: int, deadline: float) -> Iterator[bytes]:
         import urllib3
 
-        too_large = DownloadError(f"larger than the limit of {human_size(limit)}", place=self._shown(url))
+        too_large = DownloadError(f"larger than the limit of {human_size(limit)}", place=self.shown(url))
         if _number(response.headers.get("Content-Length")) > limit:
             raise too_large
         chunks: Iterator[bytes] = iter(lambda: response.raw.read1(_CHUNK, decode_content=False), b"")
@@ -192,12 +192,12 @@ class Client:
                     raise too_large
                 if time.monotonic() > deadline:
                     cause = f"still not complete after {self._patience.transfer:g} s"
-                    raise DownloadError(cause, place=self._shown(url), remedy="try again, or use --mirror")
+                    raise DownloadError(cause, place=self.shown(url), remedy="try again, or use --mirror")
                 yield chunk
         except urllib3.exceptions.HTTPError as error:
             stalled = isinstance(error, urllib3.exceptions.TimeoutError)
             cause = "the server stalled" if stalled else "the download was cut short (truncated)"
-            raise PassingError(cause, place=self._shown(url), remedy="try again, or use --mirror") from None
+            raise PassingError(cause, place=self.shown(url), remedy="try again, or use --mirror") from None
 
     def _pause_or_give_up(self, error: PassingError, failures: int) -> None:
         wait = max(error.wait, self._patience.first_pause * 2 ** (failures - 1))
@@ -212,7 +212,7 @@ class Client:
     def _explained(self, error: Exception, url: str) -> DownloadError:
         from requests import exceptions
 
-        place, reason = self._shown(url), urls.redact(_root_cause(error))
+        place, reason = self.shown(url), urls.redact(_root_cause(error))
         if isinstance(error, exceptions.TooManyRedirects):
             return DownloadError(
                 f"the server redirects in a loop (over {limits.REDIRECTS} times)", place=place
@@ -248,7 +248,7 @@ class Client:
             remedy="use https, or put the digest in the recipe as `sha256:`",
         )
 
-    def _shown(self, url: str) -> str:
+    def shown(self, url: str) -> str:
         return urls.redact(urls.mirrored(url, self.mirrors))
 
     def _session(self) -> "requests.Session":

@@ -13,6 +13,14 @@ from sysextctl.errors import SysextError, did_you_mean
 
 # Each is `NAME_command` in the module named here. The help lists them in this order.
 COMMANDS = {
+    "init": "project",
+    "list": "project",
+    "lock": "build",
+    "build": "build",
+    "keygen": "keys",
+    "sign": "keys",
+    "verify": "verify",
+    "schema": "project",
     "completion": "completion",
 }
 

@@ -1,0 +1,88 @@
+"""Finding recipes, and reading the local files that they use."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sysextctl.builder.recipe import Recipe
+from sysextctl.builder.tree import Entry
+from sysextctl.digest import hash_file
+from sysextctl.errors import InputError, Place, did_you_mean
+from sysextctl.models import decode
+from sysextctl.yamlfile import read_yaml
+
+RECIPE_FILE = "recipe.yaml"
+BUNDLED = Path(__file__).resolve().parent.parent / "recipes"
+
+
+class Catalog:
+    """Recipe folders in search order; the bundled one comes last."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._folders = [*folders, BUNDLED]
+
+    def names(self) -> list[str]:
+        return sorted(
+            {path.parent.name for folder in self._folders for path in folder.glob(f"*/{RECIPE_FILE}")}
+        )
+
+    def load(self, name: str, wanted_at: Place | None = None) -> Recipe:
+        for folder in self._folders:
+            if (folder / name / RECIPE_FILE).is_file():
+                return load_recipe(folder / name / RECIPE_FILE)
+            # Falling through to a bundled recipe of this name would build the wrong thing in silence.
+            for near in (folder / name).glob("[Rr][Ee][Cc][Ii][Pp][Ee].[Yy]*"):
+                raise InputError(
+                    "a recipe's file has a fixed name", place=near, remedy=f"name it {RECIPE_FILE}"
+                )
+        raise InputError(
+            f"no recipe named '{name}'", place=wanted_at, remedy=did_you_mean(name, self.names())
+        )
+
+
+def load_recipe(path: Path) -> Recipe:
+    recipe = decode(read_yaml(path), Recipe)
+    if recipe.name != path.parent.name:
+        raise InputError(
+            f"the recipe is named '{recipe.name}', but its folder '{path.parent.name}'",
+            place=recipe.place.at("name"),
+            remedy="give both the same name",
+        )
+    return recipe
+
+
+def folder_of(recipe: Recipe) -> Path:
+    return Path(recipe.place.file).parent
+
+
+def scan(root: Path) -> Iterator[Entry]:
+    """All below a folder, with paths from `/`. Modes are left out: checkouts and wheels do not keep them."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    for folder, folders, files in os.walk(root, onerror=fail):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in sorted(folders + files):
+            path = Path(folder, name)
+            inside = f"/{path.relative_to(root)}"
+            if path.is_symlink():
+                yield Entry(path=inside, kind="link", mode=0o777, target=os.readlink(path), origin=str(path))
+            elif name in folders:
+                yield Entry(path=inside, kind="directory", mode=0o755, origin=str(path))
+            elif name != ".DS_Store":
+                yield local_file(path, inside, Place(str(path)))
+
+
+def local_file(path: Path, image_path: str, named_at: Place) -> Entry:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{path} is not a regular file", place=named_at)
+        return Entry(
+            path=image_path, size=status.st_size, sha256=hash_file(path), content=path, origin=str(path)
+        )
+    except OSError as error:
+        remedy = "a relative path starts from the recipe's folder"
+        raise InputError(f"cannot read {path}: {error.strerror}", place=named_at, remedy=remedy) from None

@@ -1,0 +1,171 @@
+"""Building plans into an output folder: all of them, or none."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sysextctl.builder.cache import Cache
+from sysextctl.builder.index import Attachment, Component, Image
+from sysextctl.builder.inputs import Inputs, gather, local_digest
+from sysextctl.builder.output import commit, read_output_index
+from sysextctl.builder.plan import Plan
+from sysextctl.builder.pack import Packer
+from sysextctl.builder.tree import Tree
+from sysextctl.digest import hash_bytes, hash_file
+from sysextctl.files import scratch_folder, write_atomic
+from sysextctl.progress import SILENT, Progress
+from sysextctl.signing.openpgp import Signer
+from sysextctl.tasks import holding, parallel
+
+# One mksquashfs fills every core, but not while it starts, ends or waits for input.
+_PACKERS_AT_ONCE = 2
+_IMAGES_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class BuiltImage:
+    image: Image
+    path: Path
+    rebuilt: bool
+    """False if the output folder already held it."""
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    plan: Plan
+    image: Image
+    folder: Path  # where the image and its attachments lie now
+    tree: Tree | None = None  # only of a new image
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline:
+    out: Path
+    cache: Cache
+    packer: Packer
+    url: str | None = None
+    signer: Signer | None = None
+    progress: Progress = SILENT
+
+    def build(
+        self, plans: Sequence[Plan], before_commit: Callable[[], None] = lambda: None
+    ) -> list[BuiltImage]:
+        # Gathering comes first, so that a missing local file is named before any download.
+        inputs = parallel(gather, plans, _IMAGES_AT_ONCE)
+        indexes = {name: read_output_index(self.out, name) for name in {plan.name for plan in plans}}
+        present = {image.file: image for index in indexes.values() for image in index.images}
+        packers = threading.Semaphore(_PACKERS_AT_ONCE)
+        with scratch_folder(self.out) as scratch:
+
+            def one(inputs: Inputs) -> _Outcome:
+                plan, key = inputs.plan, inputs.key(self.packer.version, self.packer.compression)
+                if (image := present.get(plan.file)) and image.build_key == key and self._is_intact(image):
+                    return _Outcome(plan, image, self.out / plan.name)
+                return self._make(inputs, key, scratch / plan.file, packers)
+
+            outcomes = parallel(one, inputs, _IMAGES_AT_ONCE)
+            new = [outcome for outcome in outcomes if outcome.tree is not None]
+            if new:
+                from sysextctl.builder.review import check_set
+
+                check_set([(o.plan, o.folder / o.image.file, o.tree) for o in outcomes], self.progress)
+            before_commit()
+            staged = {file: outcome.folder / file for outcome in new for file in outcome.image.digests()}
+            commit(
+                self.out, [o.image for o in outcomes], staged, scratch, self.url, self.signer, self.progress
+            )
+        for outcome in new:
+            self.cache.remember_intact(self._path(outcome.image), outcome.image.sha256)
+        return [BuiltImage(o.image, self._path(o.image), rebuilt=o.tree is not None) for o in outcomes]
+
+    def _path(self, image: Image) -> Path:
+        return self.out / image.name / image.file
+
+    def _is_intact(self, image: Image) -> bool:
+        folder = self.out / image.name
+        return all(self.cache.is_intact(folder / file, sha256) for file, sha256 in image.digests().items())
+
+    def _make(self, inputs: Inputs, key: str, folder: Path, packers: threading.Semaphore) -> _Outcome:
+        from sysextctl.builder.assemble import assemble
+
+        plan = inputs.plan
+        path = folder / plan.file
+        folder.mkdir()
+        tree = assemble(inputs, self.cache, folder)
+
+        def pack() -> None:
+            with holding(packers), self.progress.task(f"packing {plan.file}") as advance:
+                self.packer.pack(tree, path, advance)
+
+        def check() -> None:
+            from sysextctl.builder.review import check_tree
+
+            check_tree(plan, tree, self.progress)
+
+        parallel(lambda step: step(), [pack, check])
+        image = self._described(inputs, tree, path, key)
+        return _Outcome(plan, replace(image, attachments=_attach(plan, tree, image, folder)), folder, tree)
+
+    def _described(self, inputs: Inputs, tree: Tree, path: Path, key: str) -> Image:
+        plan = inputs.plan
+        steps: list[Callable[[], str]] = [
+            lambda: hash_file(path, "sha512"),
+            lambda: hash_file(path),
+            lambda: _flush(path),
+        ]
+        sha512, sha256, _ = parallel(lambda step: step(), steps)
+        return Image(
+            file=plan.file,
+            name=plan.name,
+            version=plan.version,
+            version_prefix=plan.recipe.version_prefix,
+            revision=plan.revision,
+            architecture=plan.architecture,
+            size=path.stat().st_size,
+            sha256=sha256,
+            sha512=sha512,
+            tree_digest=tree.digest(),
+            components=_components(inputs),
+            start=plan.recipe.start,
+            requires=plan.recipe.requires,
+            replaces=plan.recipe.replaces,
+            probes=plan.probes,
+            packer=self.packer.version,
+            compression=self.packer.compression,
+            build_key=key,
+        )
+
+
+def _flush(path: Path) -> str:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+    return ""
+
+
+def _components(inputs: Inputs) -> tuple[Component, ...]:
+    return tuple(
+        Component(
+            name=source.name,
+            version=source.version,
+            digest=source.download.digest if source.download else local_digest(inputs.local[source.name]),
+            trust=source.download.trust if source.download else "local",
+            url=source.download.url if source.download else None,
+            license=source.license,
+            purl=source.purl,
+        )
+        for source in inputs.plan.sources
+    )
+
+
+def _attach(plan: Plan, tree: Tree, image: Image, folder: Path) -> tuple[Attachment, ...]:
+    from sysextctl.builder.review import documents
+
+    attachments = []
+    for (kind, file), data in documents(plan, tree, image).items():
+        write_atomic(folder / file, data)
+        attachments.append(Attachment(kind=kind, file=file, size=len(data), sha256=hash_bytes(data)))
+    return tuple(attachments)

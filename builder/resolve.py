@@ -1,0 +1,176 @@
+"""Locking: the only step that asks upstream what is newest, and which bytes to trust."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+from sysextctl import versions
+from sysextctl.arch import Arch
+from sysextctl.builder.cache import Cache
+from sysextctl.builder.lock import LOCK_FILE, Download, Lock, LockedExtension, LockedSource, require_unchanged
+from sysextctl.builder.placeholders import fill_url, placeholder_values
+from sysextctl.builder.plan import Plan, make_plan
+from sysextctl.builder.recipe import Source, SourceKeys
+from sysextctl.builder.sources import LATEST, Want, keys_for, require_served, sources_for
+from sysextctl.errors import InputError, VerificationError
+from sysextctl.progress import SILENT, Progress
+from sysextctl.tasks import parallel
+from sysextctl.web import Client
+
+
+@dataclass(frozen=True)
+class Resolution:
+    plans: list[Plan]
+    entries: Lock  # just what these plans use
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolver:
+    """Takes what it can from `lock`, and asks upstream for the rest. It writes no lock itself."""
+
+    lock: Lock
+    client: Client
+    cache: Cache
+    locked: bool = False  # fail rather than add to the lock
+    update: bool = False
+    trust_on_first_use: bool = False
+    progress: Progress = SILENT
+    _checksum_files: dict[str, bytes] = field(default_factory=dict)
+
+    def resolve(self, wants: Sequence[Want]) -> Resolution:
+        for want in wants:
+            require_served(want, None if _is_series(want) else want.request)
+        chosen = list(zip(wants, parallel(self._version, wants), strict=True))
+        for want, version in chosen:
+            require_served(want, version)
+        entries = parallel(lambda pair: self._entries(*pair), chosen)
+        plans: dict[str, Plan] = {}
+        for (want, version), lock in zip(chosen, entries, strict=True):
+            for arch in want.architectures:
+                plan = make_plan(want, version, arch, lock)
+                if plans.setdefault(plan.file, plan).sources != plan.sources:
+                    cause = f"{plan.file} is wanted twice, with different sources"
+                    raise InputError(cause, place=want.place, remedy="keep one entry for each version")
+        return Resolution(list(plans.values()), reduce(Lock.merged, entries, Lock()))
+
+    def _version(self, want: Want) -> str:
+        recipe = want.recipe
+        if not _is_series(want):
+            return want.request
+        known = self.lock.resolved(recipe.name, want.request)
+        if known and not self.update:
+            return known
+        self._require_unlocked(f"{recipe.name} {want.request}", want)
+        from sysextctl.builder.discovery import discover
+
+        assert recipe.versions is not None
+        series = "" if want.request == LATEST else want.request
+        found = [*discover(recipe.versions, self.client, series), *([known] if known else [])]
+        if newest := versions.newest((v for v in found if versions.in_range(v, recipe.supports)), series):
+            return newest
+        cause = f"upstream has no release of {recipe.name} {series}".rstrip()
+        raise InputError(cause, place=want.place, remedy=f"see `sysextctl versions {recipe.name}`")
+
+    def _entries(self, want: Want, version: str) -> Lock:
+        sources = sources_for(want.recipe, version)
+        results = parallel(lambda name: self._source(want, version, name, sources[name]), sources)
+        locked = {name: result for name, result in zip(sources, results, strict=True) if result}
+        requests = {want.request: version} if _is_series(want) else {}
+        extension = LockedExtension(requests=requests, versions={version: locked} if locked else {})
+        return Lock(extensions={want.recipe.name: extension} if locked or requests else {})
+
+    def _source(self, want: Want, version: str, name: str, source: Source) -> LockedSource | None:
+        """None for a source that is local on every architecture: it is an input, like the recipe."""
+        label = f"{want.recipe.name} {version}, source '{name}'"
+        known = self.lock.source(want.recipe.name, version, name)
+        keys = keys_for(source, version, None)
+        own_version, follows = want.source_versions.get(name) or keys.version or version, None
+        if keys.follow and name not in want.source_versions:
+            follows = fill_url(
+                keys.follow, placeholder_values(version, version, None), keys.place.at("follow")
+            )
+            own_version = self._followed(follows, known, label, want)
+        if known and known.version != own_version:
+            self._require_unlocked(f"{label} at {own_version}", want)
+            self._warn_of_revision(f"{label} moves from {known.version} to {own_version}")
+            known = None
+
+        def download(arch: Arch) -> Download:
+            keys = keys_for(source, version, arch)
+            values = placeholder_values(own_version, version, arch)
+            url = fill_url(keys.url or "", values, keys.place.at("url"))
+            pinned = keys.sha256 or source.pins.get(own_version, {}).get(arch)
+            before = known.downloads.get(arch) if known else None
+            if before and before.url == url:
+                return self._confirmed(before, pinned, keys, values)
+            self._require_unlocked(f"{label} for {arch}", want)
+            found = self._vouched(url, pinned, keys, values)
+            if before and before.digest != found.digest:
+                self._warn_of_revision(f"{label} has a new URL and other bytes for {arch}")
+            return found
+
+        remote = [arch for arch in want.architectures if not keys_for(source, version, arch).path]
+        downloads = dict(zip(remote, parallel(download, remote), strict=True))
+        if not downloads and not follows:
+            return None
+        return LockedSource(version=own_version, follows=follows, downloads=downloads)
+
+    def _followed(self, url: str, known: LockedSource | None, label: str, want: Want) -> str:
+        if known and known.follows == url and not self.update:
+            return known.version
+        self._require_unlocked(label, want)
+        from sysextctl.builder.discovery import versions_at
+
+        return versions_at(url, self.client)[-1]
+
+    def _confirmed(
+        self, before: Download, pinned: str | None, keys: SourceKeys, values: dict[str, str]
+    ) -> Download:
+        """A locked download, once the recipe agrees with it, and upstream too when updating."""
+        if not pinned and not (self.update and keys.checksums):
+            return before
+        now = self._vouched(before.url, pinned, keys, values)
+        if len(now.digest) == len(before.digest):
+            require_unchanged(before, now.digest)
+            return now if self.update and before.trust == "first-use" else before
+        self.cache.fetch_agreeing(before, now.digest)
+        return before
+
+    def _vouched(self, url: str, pinned: str | None, keys: SourceKeys, values: dict[str, str]) -> Download:
+        if pinned:
+            return Download(url=url, digest=pinned, trust="recipe")
+        if keys.checksums:
+            from sysextctl.builder.checksums import digest_for
+
+            listing = fill_url(keys.checksums, values, keys.place.at("checksums"))
+            if listing not in self._checksum_files:
+                self._checksum_files[listing] = self.client.get(listing, vouching=True).body
+            return Download(
+                url=url, digest=digest_for(url, self._checksum_files[listing], listing), trust="checksums"
+            )
+        if not self.trust_on_first_use:
+            raise VerificationError(
+                f"nothing vouches for {url}",
+                place=keys.place.at("url"),
+                remedy="add `checksums:` or `sha256:` to the source; if upstream publishes neither, "
+                "pin today's bytes with `sysextctl lock --trust-on-first-use`",
+            )
+        digest = self.cache.fetch_unpinned(url)
+        self.progress.warn(f"trusting {url} on first use: {digest}")
+        return Download(url=url, digest=digest, trust="first-use")
+
+    def _require_unlocked(self, what: str, want: Want) -> None:
+        if self.locked:
+            raise InputError(
+                f"{LOCK_FILE} lacks {what} as it is now wanted, and --locked forbids changing it",
+                place=want.place,
+                remedy="run `sysextctl lock` and commit the result",
+            )
+
+    def _warn_of_revision(self, change: str) -> None:
+        self.progress.warn(f"{change}; if this version is published, raise `revision`")
+
+
+def _is_series(want: Want) -> bool:
+    """Without a way to discover versions, `1.30` can only be a version."""
+    return want.recipe.versions is not None and (want.request == LATEST or versions.is_partial(want.request))

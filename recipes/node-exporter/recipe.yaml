@@ -1,0 +1,19 @@
+name: node-exporter
+description: Prometheus exporter of hardware and OS metrics, on port 9100
+license: Apache-2.0
+homepage: https://github.com/prometheus/node_exporter
+version: 1.10.2
+versions: {github: prometheus/node_exporter}
+
+sources:
+  node-exporter:
+    url: https://github.com/prometheus/node_exporter/releases/download/v${{version}}/node_exporter-${{version}}.linux-${{goarch}}.tar.gz
+    checksums: https://github.com/prometheus/node_exporter/releases/download/v${{version}}/sha256sums.txt
+    purl: pkg:golang/github.com/prometheus/node_exporter
+    install:
+      - {from: "*/node_exporter", to: /usr/bin/node_exporter}
+
+start: [node-exporter.service]
+
+probes:
+  - {name: metrics, http: "http://127.0.0.1:9100/metrics", expect: node_exporter_build_info}

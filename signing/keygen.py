@@ -1,0 +1,68 @@
+"""Making keys: OpenPGP for manifests, and RSA with a certificate for verity images."""
+
+import datetime
+import hashlib
+import os
+
+import pysequoia
+from cryptography import x509
+from cryptography.hazmat.decrepit.ciphers.modes import CFB
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+
+_SECRET_TAG_OF = {6: 5, 14: 7}  # by the tag of the public key or subkey packet
+_S2K_BYTES = 65_011_712  # the most hashing that OpenPGP can ask for, written as 255
+
+
+def openpgp_pair(name: str, passphrase: str | None) -> tuple[bytes, bytes]:
+    """The armoured secret key and the binary public one. It never expires: that would strand nodes."""
+    key = pysequoia.Tsk.generate(name, profile=pysequoia.Profile.RFC4880, validity_seconds=None)
+    public = bytes(key.extract_certificate())
+    secret = _protected(bytes(key), public, passphrase) if passphrase else bytes(key)
+    return pysequoia.armor(secret, pysequoia.ArmorKind.SecretKey).encode(), public
+
+
+def verity_pair(name: str, passphrase: str | None) -> tuple[bytes, bytes]:
+    """The PEM key and its self-signed certificate. RSA, because its signatures are reproducible."""
+    key = rsa.generate_private_key(public_exponent=65537, key_size=3072)
+    common_name = name.encode()[:64].decode(errors="ignore")
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
+    certificate = x509.CertificateBuilder(
+        issuer_name=subject,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=datetime.datetime.now(datetime.UTC) - datetime.timedelta(days=1),
+        not_valid_after=datetime.datetime(9999, 12, 31, 23, 59, 59, tzinfo=datetime.UTC),
+    ).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    encryption = (
+        serialization.BestAvailableEncryption(passphrase.encode())
+        if passphrase
+        else serialization.NoEncryption()
+    )
+    return key.private_bytes(pem, serialization.PrivateFormat.PKCS8, encryption), certificate.public_bytes(
+        pem
+    )
+
+
+def _protected(secret: bytes, public: bytes, passphrase: str) -> bytes:
+    """Encrypt each secret packet as RFC 4880, 5.5.3, says. pysequoia can only read such keys."""
+    read = pysequoia.packet.PacketPile.from_bytes
+    packets = []
+    for packet, public_packet in zip(read(secret), read(public), strict=True):
+        tag = _SECRET_TAG_OF.get(bytes(public_packet)[0] & 0x3F)
+        if tag is None:
+            packets.append(bytes(packet))
+            continue
+        numbers = packet.body[len(public_packet.body) + 1 : -2]  # between the usage byte and the checksum
+        salt, iv = os.urandom(8), os.urandom(16)
+        unit = salt + passphrase.encode()
+        key = hashlib.sha256(memoryview(unit * (_S2K_BYTES // len(unit) + 1))[:_S2K_BYTES]).digest()
+        encryptor = Cipher(algorithms.AES256(key), CFB(iv)).encryptor()
+        encrypted = encryptor.update(numbers + hashlib.sha1(numbers).digest()) + encryptor.finalize()
+        # 254: with a SHA-1 check; 9: AES-256; 3: iterated and salted; 8: SHA-256.
+        body = public_packet.body + bytes([254, 9, 3, 8]) + salt + b"\xff" + iv + encrypted
+        packets.append(bytes([0xC0 | tag, 255]) + len(body).to_bytes(4) + body)
+    return b"".join(packets)

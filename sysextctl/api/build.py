@@ -1,0 +1,96 @@
+"""Locking and building."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sysextctl.api.settings import Settings, StrPath
+from sysextctl.api.workspace import Workspace
+from sysextctl.arch import Arch
+from sysextctl.builder.lock import Lock, add_to_lock, replace_lock
+from sysextctl.builder.pipeline import BuiltImage, Pipeline
+from sysextctl.builder.pack import DEFAULT_COMPRESSION, Packer
+from sysextctl.signing.keys import find_signer
+
+
+@dataclass(frozen=True)
+class LockedDownload:
+    extension: str
+    version: str
+    source: str
+    architecture: Arch
+    url: str
+    digest: str
+    trust: str
+    new: bool
+
+
+@dataclass(frozen=True)
+class LockResult:
+    path: Path
+    downloads: list[LockedDownload]
+
+
+def build(
+    extensions: Sequence[str] = (),
+    settings: Settings | None = None,
+    *,
+    out: StrPath = "dist",
+    keys: StrPath | None = None,
+    passphrase: str | None = None,
+    locked: bool = False,
+    compression: str = DEFAULT_COMPRESSION,
+) -> list[BuiltImage]:
+    """Build each `NAME` or `NAME@VERSION`, or all of the project file, and lock what is not locked yet.
+
+    On any failure it raises a SysextError or an OSError, and `out` and the lock stay as they were.
+    """
+    workspace = Workspace.open(settings, project_required=not extensions)
+    wants = workspace.wants(extensions)
+    pipeline = Pipeline(
+        out=Path(out),
+        cache=workspace.cache,
+        packer=Packer.find(compression),
+        url=workspace.project.url,
+        signer=find_signer(Path(keys) if keys else None, passphrase),
+        progress=workspace.settings.progress,
+    )
+    resolution = workspace.resolver(locked=locked).resolve(wants)
+    if locked:
+        return pipeline.build(resolution.plans)
+    # Locking last keeps a mistyped digest from sticking.
+    return pipeline.build(resolution.plans, lambda: add_to_lock(workspace.lock_path, resolution.entries))
+
+
+def lock(
+    extensions: Sequence[str] = (),
+    settings: Settings | None = None,
+    *,
+    update: bool = False,
+    trust_on_first_use: bool = False,
+    locked: bool = False,
+) -> LockResult:
+    """Resolve versions and pin digests. Locking the whole project also drops what it no longer wants."""
+    workspace = Workspace.open(settings, project_required=not extensions)
+    resolver = workspace.resolver(locked=locked, update=update, trust_on_first_use=trust_on_first_use)
+    entries = resolver.resolve(workspace.wants(extensions)).entries
+    if not locked and (extensions or workspace.settings.architectures):
+        add_to_lock(workspace.lock_path, entries)
+    elif not locked:
+        replace_lock(workspace.lock_path, entries)
+        for name, version in sorted(_versions(resolver.lock) - _versions(entries)):
+            workspace.settings.progress.note(f"dropped {name} {version} from the lock")
+    before = set(resolver.lock.downloads())
+    return LockResult(
+        workspace.lock_path,
+        [
+            LockedDownload(*e[:4], e[4].url, e[4].digest, e[4].trust, e not in before)
+            for e in entries.downloads()
+        ],
+    )
+
+
+def _versions(entries: Lock) -> set[tuple[str, str]]:
+    return {
+        (name, version) for name, extension in entries.extensions.items() for version in extension.versions
+    }

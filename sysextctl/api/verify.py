@@ -1,0 +1,84 @@
+"""Verifying an output folder or a published store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sysextctl.api.settings import Settings, StrPath
+from sysextctl.builder.fields import parse_name
+from sysextctl.builder.index import INDEX_FILE, Image
+from sysextctl.builder.store import Folder, read_listing, verify_files
+from sysextctl.errors import DownloadError, InputError, VerificationError
+from sysextctl.signing.openpgp import Keyring
+from sysextctl.urls import is_url, redact
+
+
+@dataclass(frozen=True)
+class Verified:
+    name: str
+    signer: str
+    """The fingerprint of the key that signed the manifest."""
+    files: list[str]
+    images: tuple[Image, ...]
+
+
+def verify(
+    location: StrPath,
+    settings: Settings | None = None,
+    *,
+    keyring: StrPath | None = None,
+    extensions: Sequence[str] = (),
+) -> list[Verified]:
+    """Check each extension's signature and every file that it lists. Raises VerificationError."""
+    settings = settings or Settings()
+    trusted = load_keyring(keyring, settings)
+    results = []
+    for name, folder in extension_folders(str(location), extensions, settings):
+        listing = read_listing(folder, name, trusted)
+        verify_files(folder, listing, settings.progress)
+        for path in [] if is_url(folder.location) else Path(folder.location).glob("*.raw"):
+            if path.name not in listing.digests:
+                settings.progress.warn(f"{path} is not listed, so no signature covers it")
+        results.append(
+            Verified(listing.index.name, listing.signer or "", sorted(listing.digests), listing.index.images)
+        )
+    return results
+
+
+def load_keyring(keyring: StrPath | None, settings: Settings) -> Keyring:
+    """The named keyring, else the project file's."""
+    if keyring:
+        return Keyring.load(Path(keyring))
+    project = settings.load_project(required=False)
+    if not project.keyring:
+        raise InputError(
+            "no keyring to trust", remedy="pass --keyring FILE, or set `keyring:` in the project file"
+        )
+    return Keyring.load(project.folder / project.keyring)
+
+
+def extension_folders(
+    location: str, names: Sequence[str], settings: Settings
+) -> list[tuple[str | None, Folder]]:
+    """Each extension under `location`; or, nameless, `location` itself if it is an extension's folder."""
+    root = Folder(location, settings.client())
+    if not is_url(location) and not Path(location).is_dir():
+        raise InputError("no such folder", place=location, remedy="name an output folder, or a store's URL")
+    if not names and _holds_index(root):
+        return [(None, root)]
+    if not names and is_url(location):
+        names = list(settings.load_project(required=False).extensions)
+    found = [parse_name(name) for name in names] or root.extension_names()
+    if not found:
+        remedy = "name the extensions after the URL" if is_url(location) else "run `sysextctl build` first"
+        raise VerificationError("no extension was found there", place=redact(location), remedy=remedy)
+    return [(name, root / name) for name in found]
+
+
+def _holds_index(folder: Folder) -> bool:
+    try:
+        return folder.read(INDEX_FILE) is not None
+    except DownloadError as error:
+        if error.status != 403:  # which is how S3 says that a file is absent
+            raise
+        return False
