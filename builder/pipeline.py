@@ -12,8 +12,8 @@ from sysextctl.builder.cache import Cache
 from sysextctl.builder.index import Attachment, Component, Image
 from sysextctl.builder.inputs import Inputs, gather, local_digest
 from sysextctl.builder.output import commit, read_output_index
-from sysextctl.builder.plan import Plan
 from sysextctl.builder.pack import Packer
+from sysextctl.builder.plan import Plan
 from sysextctl.builder.tree import Tree
 from sysextctl.digest import hash_bytes, hash_file
 from sysextctl.files import scratch_folder, write_atomic

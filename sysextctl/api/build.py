@@ -8,8 +8,8 @@ from sysextctl.api.settings import Settings, StrPath
 from sysextctl.api.workspace import Workspace
 from sysextctl.arch import Arch
 from sysextctl.builder.lock import Lock, add_to_lock, replace_lock
-from sysextctl.builder.pipeline import BuiltImage, Pipeline
 from sysextctl.builder.pack import DEFAULT_COMPRESSION, Packer
+from sysextctl.builder.pipeline import BuiltImage, Pipeline
 from sysextctl.signing.keys import find_signer
 
 
