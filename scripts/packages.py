@@ -30,7 +30,7 @@ def cache_dir() -> Path:
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    sys.stderr.write(f"{message}\n")  # One write, so that lines of several threads do not mix.
 
 
 def run(*command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
