@@ -15,6 +15,7 @@ from typing import IO, Any, cast
 from msgspec.structs import replace
 
 from sysextctl import limits
+from sysextctl.builder import deb
 from sysextctl.builder.tree import Entry, Kind
 from sysextctl.errors import BuildError
 from sysextctl.files import human_size
@@ -31,9 +32,13 @@ _spool_numbers = itertools.count()
 
 
 class Unpacker:
-    """Unpacks one file into `scratch`, within the limits. `label` names it in errors."""
+    """Unpacks one file into `scratch`, within the limits. `label` names it in errors.
 
-    def __init__(self, path: Path, scratch: Path, label: str) -> None:
+    A `rooted` archive, such as an image's layer, is a whole file system: its names may start with a slash.
+    """
+
+    def __init__(self, path: Path, scratch: Path, label: str, *, rooted: bool = False) -> None:
+        self._rooted = rooted
         self._path = path
         self._scratch = scratch
         self._label = label
@@ -49,7 +54,7 @@ class Unpacker:
             self.compression = None
 
     def is_archive(self) -> bool:
-        if self._head.startswith(_ZIP_MAGICS):
+        if self._head.startswith((*_ZIP_MAGICS, deb.MAGIC)):
             return True
         with self._opened() as stream:
             return _is_tar_header(stream.read(512))
@@ -63,6 +68,12 @@ class Unpacker:
         """Every member, with paths from `/`. Only the wanted files have content."""
         if self._head.startswith(_ZIP_MAGICS):
             return self._counted(self._zip_members(wanted))
+        if self._head.startswith(deb.MAGIC):
+            data = deb.extract_data(self._path, self._scratch / f"data-{next(_spool_numbers)}", self._label)
+            return Unpacker(data, self._scratch, self._label)._tar_listing(wanted)
+        return self._tar_listing(wanted)
+
+    def _tar_listing(self, wanted: Wanted) -> list[Entry]:
         hard_links: dict[str, str] = {}
         members = self._counted(self._tar_members(wanted, hard_links))
         needed = {target for path, target in hard_links.items() if wanted(path)}
@@ -132,7 +143,7 @@ class Unpacker:
 
     def _member_path(self, name: str) -> str:
         parts = [part for part in self._bounded(name).split("/") if part not in ("", ".")]
-        if ".." in parts or (name.startswith("/") and parts) or "\0" in name:
+        if ".." in parts or (name.startswith("/") and parts and not self._rooted) or "\0" in name:
             raise self._error(f"the member {name!r} leads outside the archive", "do not use this archive")
         return "/" + "/".join(parts)
 

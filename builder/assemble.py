@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sysextctl import limits, urls
 from sysextctl.builder.archives import NO_MODE, Unpacker
 from sysextctl.builder.cache import Cache
+from sysextctl.builder.container import ContainerImage
 from sysextctl.builder.inputs import Inputs
 from sysextctl.builder.placeholders import fill
 from sysextctl.builder.plan import Plan, SourcePlan
@@ -65,6 +66,12 @@ def text_entry(path: str, text: str, origin: object, scratch: Path) -> Entry:
 
 
 def _source_entries(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: Path) -> list[Entry]:
+    def wanted(path: str) -> bool:
+        return any(matched_part(path, item) for item in source.install)
+
+    if source.download and source.download.is_image:
+        image = ContainerImage(source.download, inputs.plan.architecture, cache, scratch)
+        return _from_members(image.members(wanted, scratch), source, source.download.url)
     if source.download:
         name = urls.file_name(source.download.url)
         blob = cache.fetch(source.download, spare=scratch)
@@ -76,8 +83,7 @@ def _source_entries(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: P
     assert found.content is not None
     unpacker = Unpacker(found.content, scratch, name)
     if source.unpack and unpacker.is_archive():
-        members = unpacker.members(lambda path: any(matched_part(path, item) for item in source.install))
-        return _from_members(members, source, name)
+        return _from_members(unpacker.members(wanted), source, name)
     if source.unpack and unpacker.compression:
         found, name = unpacker.decompressed(), re.sub(r"\.(gz|xz|bz2|zst)$", "", name)
     entries = []

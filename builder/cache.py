@@ -3,7 +3,7 @@
 import errno
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +14,12 @@ from sysextctl.builder.lock import LOCK_FILE, Download
 from sysextctl.digest import hash_bytes, hash_file, split_digest
 from sysextctl.errors import DownloadError, VerificationError
 from sysextctl.files import locked, scratch_folder, write_atomic
-from sysextctl.progress import SILENT, Progress
+from sysextctl.progress import SILENT, Advance, Progress
 from sysextctl.tasks import checkpoint
 from sysextctl.web import Client
+
+Stream = Callable[[int, Advance], Iterator[bytes]]
+"""A file's bytes from an offset, where a plain request for its URL would not do."""
 
 _UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS)
 _LONGEST_DOWNLOAD_SECONDS = 3700
@@ -67,15 +70,13 @@ class Cache:
     def path_of(self, digest: str) -> Path:
         return self.folder.joinpath("blobs", *split_digest(digest))
 
-    def fetch(
-        self, download: Download, *, spare: Path | None = None, headers: Mapping[str, str] | None = None
-    ) -> Blob:
+    def fetch(self, download: Download, *, spare: Path | None = None, stream: Stream | None = None) -> Blob:
         """The verified file. If the cache is read-only, one that it lacks goes to the folder `spare`."""
         if blob := self._cached(download.digest, warn=True):
             return blob
         try:
             with self._partial(download.digest) as partial:
-                return self._cached(download.digest) or self._download(download, partial, headers)
+                return self._cached(download.digest) or self._download(download, partial, stream)
         except OSError as error:
             if spare is None or error.errno not in _UNWRITABLE:
                 error.filename = error.filename or str(self.folder)
@@ -83,7 +84,7 @@ class Cache:
             self._progress.warn(
                 f"the cache {self.folder} is read-only ({error.strerror}); downloading without it"
             )
-            return Cache(spare, self.client, self._progress).fetch(download, headers=headers)
+            return Cache(spare, self.client, self._progress).fetch(download, stream=stream)
 
     def fetch_agreeing(self, download: Download, other_digest: str) -> None:
         """Digests of two algorithms can be compared only through the bytes."""
@@ -157,25 +158,29 @@ class Cache:
         with locked(folder / f"{name}.lock", timeout=_LONGEST_DOWNLOAD_SECONDS, waiting=checkpoint):
             yield folder / name
 
-    def _download(self, download: Download, partial: Path, headers: Mapping[str, str] | None) -> Blob:
+    def _download(self, download: Download, partial: Path, stream: Stream | None) -> Blob:
         with partial.open("a+b") as file:
             file.seek(0)
             hashes = _Hashes(split_digest(download.digest)[0]).read(file)
             resumed = hashes.size > 0
             if not resumed or hashes.digest != download.digest:
-                self._append(download.url, file, hashes, headers)
+                self._append(download.url, file, hashes, stream)
             file.seek(0)
             head = file.read(1024)
         if hashes.digest == download.digest:
             return self._keep(partial, hashes)
         partial.unlink()
         if resumed:  # the part from the earlier run may be what is wrong
-            return self._download(download, partial, headers)
+            return self._download(download, partial, stream)
         raise _mismatch(download, hashes, head, self.client.shown(download.url))
 
-    def _append(self, url: str, file: BinaryIO, hashes: _Hashes, headers: Mapping[str, str] | None) -> None:
+    def _append(self, url: str, file: BinaryIO, hashes: _Hashes, stream: Stream | None) -> None:
         with self._progress.task(f"downloading {self.client.shown(url)}") as advance:
-            for chunk in self.client.stream(url, start=hashes.size, headers=headers, advance=advance):
+            start = hashes.size
+            chunks = (
+                stream(start, advance) if stream else self.client.stream(url, start=start, advance=advance)
+            )
+            for chunk in chunks:
                 hashes.update(chunk)
                 file.write(chunk)
 

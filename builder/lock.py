@@ -23,7 +23,12 @@ _Digest = Annotated[str, msgspec.Meta(pattern=r"^(sha256:[0-9a-f]{64}|sha512:[0-
 class Download(Record, frozen=True, kw_only=True, omit_defaults=True):
     url: str  # upstream's, never a mirror's
     digest: _Digest
-    trust: str  # `recipe`, `checksums` or `first-use`: what vouched for the digest
+    trust: str  # what vouched for the digest: `recipe`, `checksums`, `github`, `registry` or `first-use`
+
+    @property
+    def is_image(self) -> bool:
+        """Then the digest is that of a container image's index or manifest."""
+        return self.url.startswith("oci://")
 
 
 class LockedSource(Record, frozen=True, kw_only=True, omit_defaults=True):

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from sysextctl.arch import Arch
 from sysextctl.errors import InputError, Place, did_you_mean
+from sysextctl.oci.reference import Reference
 from sysextctl.urls import parse_http_url
 from sysextctl.versions import minor_of
 
@@ -31,6 +32,13 @@ def fill(text: str, values: Mapping[str, str], place: Place) -> str:
         return values[name]
 
     return _PLACEHOLDER.sub(value, text)
+
+
+def fill_image(text: str, values: Mapping[str, str], place: Place) -> Reference:
+    try:
+        return Reference.parse(fill(text, values, place))
+    except InputError as error:
+        raise InputError(error.cause, place=place, remedy=error.remedy) from None
 
 
 def fill_url(text: str, values: Mapping[str, str], place: Place) -> str:

@@ -1,5 +1,6 @@
 """What a recipe.yaml may say. docs/recipes.md is the reference."""
 
+import re
 from typing import Annotated, Literal
 
 from msgspec import field
@@ -13,7 +14,7 @@ from sysextctl.models import Model, doc
 ImagePath = Annotated[str, doc("An absolute path in the image.")]
 
 # Of each group a source has one key at most, and an override of one displaces the others.
-LOCATION_KEYS = ("url", "path")
+LOCATION_KEYS = ("url", "path", "image")
 VERSION_KEYS = ("version", "follow")
 
 
@@ -33,13 +34,17 @@ class Discovery(Model, frozen=True, kw_only=True):
     """Where upstream lists its versions."""
 
     github: Annotated[str, doc("OWNER/REPOSITORY, whose releases are the versions.")] | None = None
+    oci: Annotated[str, doc("REGISTRY/REPOSITORY, whose tags are the versions.")] | None = None
     tag_prefix: Annotated[str, doc("What precedes the version in a tag, apart from a v.")] = ""
     text: Annotated[str, doc("A URL that answers with versions, one a line.")] | None = None
     minor_text: Annotated[str, doc("The same for one minor, which is ${{minor}} in it.")] | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.github) == bool(self.text):
-            raise InputError("give exactly one of 'github' and 'text'")
+        if sum(map(bool, (self.github, self.oci, self.text))) != 1:
+            raise InputError("give exactly one of 'github', 'oci' and 'text'")
+        if self.github and not re.fullmatch(r"[\w.-]+/[\w.-]+", self.github):
+            remedy = "write OWNER/REPOSITORY, like containerd/containerd"
+            raise InputError("'github' names no repository", place=self.place.at("github"), remedy=remedy)
 
 
 class SourceKeys(Model, frozen=True, kw_only=True):
@@ -47,6 +52,7 @@ class SourceKeys(Model, frozen=True, kw_only=True):
 
     url: Annotated[str, doc("Where to download the file.")] | None = None
     path: Annotated[str, doc("A local file or folder, relative to the recipe.")] | None = None
+    image: Annotated[str, doc("A container image: REGISTRY/REPOSITORY:TAG.")] | None = None
     checksums: Annotated[str, doc("The URL of upstream's checksum file.")] | None = None
     sha256: Digest | None = None
     version: Version | None = None

@@ -8,7 +8,7 @@ from sysextctl import versions
 from sysextctl.arch import Arch
 from sysextctl.builder.cache import Cache
 from sysextctl.builder.lock import LOCK_FILE, Download, Lock, LockedExtension, LockedSource, require_unchanged
-from sysextctl.builder.placeholders import fill_url, placeholder_values
+from sysextctl.builder.placeholders import fill_image, fill_url, placeholder_values
 from sysextctl.builder.plan import Plan, make_plan
 from sysextctl.builder.recipe import Source, SourceKeys
 from sysextctl.builder.sources import LATEST, Want, keys_for, require_served, sources_for
@@ -40,7 +40,7 @@ class Resolver:
     def resolve(self, wants: Sequence[Want]) -> Resolution:
         for want in wants:
             require_served(want, None if _is_series(want) else want.request)
-        chosen = list(zip(wants, parallel(self._version, wants), strict=True))
+        chosen = list(zip(wants, parallel(self.version, wants), strict=True))
         for want, version in chosen:
             require_served(want, version)
         entries = parallel(lambda pair: self._entries(*pair), chosen)
@@ -53,7 +53,8 @@ class Resolver:
                     raise InputError(cause, place=want.place, remedy="keep one entry for each version")
         return Resolution(list(plans.values()), reduce(Lock.merged, entries, Lock()))
 
-    def _version(self, want: Want) -> str:
+    def version(self, want: Want) -> str:
+        """The release that a request stands for."""
         recipe = want.recipe
         if not _is_series(want):
             return want.request
@@ -64,7 +65,9 @@ class Resolver:
         from sysextctl.builder.discovery import discover
 
         assert recipe.versions is not None
-        series = "" if want.request == LATEST else want.request
+        series = want.request
+        if series == LATEST:  # once locked, it keeps to its minor like any other
+            series = versions.minor_of(known) if known else ""
         found = [*discover(recipe.versions, self.client, series), *([known] if known else [])]
         if newest := versions.newest((v for v in found if versions.in_range(v, recipe.supports)), series):
             return newest
@@ -83,13 +86,7 @@ class Resolver:
         """None for a source that is local on every architecture: it is an input, like the recipe."""
         label = f"{want.recipe.name} {version}, source '{name}'"
         known = self.lock.source(want.recipe.name, version, name)
-        keys = keys_for(source, version, None)
-        own_version, follows = want.source_versions.get(name) or keys.version or version, None
-        if keys.follow and name not in want.source_versions:
-            follows = fill_url(
-                keys.follow, placeholder_values(version, version, None), keys.place.at("follow")
-            )
-            own_version = self._followed(follows, known, label, want)
+        own_version, follows = self.source_version(want, version, name)
         if known and known.version != own_version:
             self._require_unlocked(f"{label} at {own_version}", want)
             self._warn_of_revision(f"{label} moves from {known.version} to {own_version}")
@@ -98,8 +95,12 @@ class Resolver:
         def download(arch: Arch) -> Download:
             keys = keys_for(source, version, arch)
             values = placeholder_values(own_version, version, arch)
-            url = fill_url(keys.url or "", values, keys.place.at("url"))
             pinned = keys.sha256 or source.pins.get(own_version, {}).get(arch)
+            if keys.image:
+                image = fill_image(keys.image, values, keys.place.at("image"))
+                url, pinned = f"oci://{image}", pinned or image.digest
+            else:
+                url = fill_url(keys.url or "", values, keys.place.at("url"))
             before = known.downloads.get(arch) if known else None
             if before and before.url == url:
                 return self._confirmed(before, pinned, keys, values)
@@ -115,19 +116,25 @@ class Resolver:
             return None
         return LockedSource(version=own_version, follows=follows, downloads=downloads)
 
-    def _followed(self, url: str, known: LockedSource | None, label: str, want: Want) -> str:
+    def source_version(self, want: Want, version: str, name: str) -> tuple[str, str | None]:
+        """A source's own version, and the URL that names it if it follows one."""
+        keys = keys_for(want.recipe.sources[name], version, None)
+        if not keys.follow or name in want.source_versions:
+            return want.source_versions.get(name) or keys.version or version, None
+        url = fill_url(keys.follow, placeholder_values(version, version, None), keys.place.at("follow"))
+        known = self.lock.source(want.recipe.name, version, name)
         if known and known.follows == url and not self.update:
-            return known.version
-        self._require_unlocked(label, want)
+            return known.version, url
+        self._require_unlocked(f"{want.recipe.name} {version}, source '{name}'", want)
         from sysextctl.builder.discovery import versions_at
 
-        return versions_at(url, self.client)[-1]
+        return versions_at(url, self.client)[-1], url
 
     def _confirmed(
         self, before: Download, pinned: str | None, keys: SourceKeys, values: dict[str, str]
     ) -> Download:
         """A locked download, once the recipe agrees with it, and upstream too when updating."""
-        if not pinned and not (self.update and keys.checksums):
+        if not pinned and not (self.update and (keys.checksums or before.trust in ("github", "registry"))):
             return before
         now = self._vouched(before.url, pinned, keys, values)
         if len(now.digest) == len(before.digest):
@@ -139,6 +146,10 @@ class Resolver:
     def _vouched(self, url: str, pinned: str | None, keys: SourceKeys, values: dict[str, str]) -> Download:
         if pinned:
             return Download(url=url, digest=pinned, trust="recipe")
+        if keys.image:
+            from sysextctl.builder.container import pin_image
+
+            return pin_image(url, Arch(values["arch"]), self.client)
         if keys.checksums:
             from sysextctl.builder.checksums import digest_for
 
@@ -148,6 +159,10 @@ class Resolver:
             return Download(
                 url=url, digest=digest_for(url, self._checksum_files[listing], listing), trust="checksums"
             )
+        from sysextctl.builder.github import asset_digest
+
+        if published := asset_digest(url, self.client):
+            return Download(url=url, digest=published, trust="github")
         if not self.trust_on_first_use:
             raise VerificationError(
                 f"nothing vouches for {url}",
