@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from sysextctl.api.project import init as init
     from sysextctl.api.project import list_recipes as list_recipes
     from sysextctl.api.project import schema as schema
+    from sysextctl.api.render import render_node as render_node
+    from sysextctl.api.render import render_registries as render_registries
     from sysextctl.api.settings import Settings as Settings
     from sysextctl.api.verify import Verified as Verified
     from sysextctl.api.verify import verify as verify
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from sysextctl.errors import ToolError as ToolError
     from sysextctl.errors import VerificationError as VerificationError
     from sysextctl.progress import Progress as Progress
+    from sysextctl.provision.plan import NodeOptions as NodeOptions
     from sysextctl.signing.keys import GeneratedKeys as GeneratedKeys
 
 _EXPORTS = {
@@ -45,11 +48,13 @@ _EXPORTS = {
     "api.verify": "Verified verify",
     "builder.pipeline": "BuiltImage",
     "signing.keys": "GeneratedKeys",
+    "api.render": "render_node render_registries",
     "api.settings": "Settings",
     "arch": "Arch",
     "builder.index": "Image",
     "errors": "BuildError DownloadError InputError SysextError ToolError VerificationError",
     "progress": "Progress",
+    "provision.plan": "NodeOptions",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "keygen": "keys",
     "sign": "keys",
     "verify": "verify",
+    "render": "render",
     "schema": "project",
     "completion": "completion",
 }

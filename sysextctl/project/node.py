@@ -1,11 +1,62 @@
-"""The `node:` section of the project file."""
+"""The `node:` section of the project file. docs/nodes.md is the reference."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from sysextctl.models import Model, doc
+from msgspec import field
+
+from sysextctl.errors import InputError
+from sysextctl.models import Model, Parse, doc
+from sysextctl.project.node_containerd import Containerd
+
+
+def _parse_flag_name(text: str) -> str:
+    name = text.removeprefix("--")
+    if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9_-]*", name):
+        raise InputError(f"{text!r} is not a flag's name", remedy="write `max-pods: 200`")
+    if name in ("config", "kubeconfig", "bootstrap-kubeconfig"):
+        raise InputError(f"--{name} would replace kubeadm's own", remedy="put settings under `config:`")
+    return name
+
+
+def _parse_flag_value(text: str) -> str:
+    if odd := next((character for character in text if not character.isprintable()), None):
+        cause = f"a flag's value cannot hold the unprintable character {odd!r}"
+        raise InputError(cause, remedy="write it on one line, or use `config:`")
+    return text
+
+
+FlagName = Annotated[str, Parse(_parse_flag_name)]
+FlagValue = Annotated[str, Parse(_parse_flag_value), doc("Its value.", type=["string", "number", "boolean"])]
+Files = Annotated[
+    tuple[str, ...], doc("Butane, Container Linux Config or Ignition files, relative to this one.")
+]
+
+
+class Kubelet(Model, frozen=True, kw_only=True):
+    """What the kubelet gets besides kubeadm's flags and config."""
+
+    flags: dict[FlagName, FlagValue] = {}
+    config: Annotated[dict[str, Any] | str | None, doc("KubeletConfiguration fields, or a file of them.")] = (
+        None
+    )
+
+
+class Snippets(Model, frozen=True, kw_only=True):
+    """Further config, for every node or for one role."""
+
+    all: Files = ()
+    controller: Files = ()
+    worker: Files = ()
 
 
 class NodeSettings(Model, frozen=True, kw_only=True):
     """How nodes are configured."""
 
     updates: Annotated[Literal["off", "patch"], doc("Whether nodes update within their minor.")] = "off"
+    ca_file: Annotated[str, doc("The download server's CA, as a PEM file relative to this one.")] | None = (
+        None
+    )
+    containerd: Annotated[Containerd | str | None, doc("Settings, or an OperatingSystemConfig file.")] = None
+    kubelet: Kubelet = field(default_factory=Kubelet)
+    snippets: Snippets = field(default_factory=Snippets)

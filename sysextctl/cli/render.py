@@ -1,0 +1,150 @@
+"""`sysextctl render`: node configs and cluster templates."""
+
+import functools
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+import sysextctl
+from sysextctl.cli.options import NETWORK, Command, json_option, keyring_option, out_option, with_settings
+from sysextctl.cli.output import examples, print_json
+from sysextctl.errors import InputError
+
+if TYPE_CHECKING:
+    from sysextctl import NodeOptions, Settings
+
+_SIZE_UNITS = {"": 1, "b": 1, "k": 1024, "kib": 1024, "kb": 1000, "m": 1024**2, "mib": 1024**2, "mb": 1000**2}
+
+
+def _parse_versions(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, str]:
+    versions = {}
+    for value in values:
+        parts = re.fullmatch("([^=@]+)[=@](.+)", value)
+        if not parts or parts[1] in versions:
+            cause = f"--version needs NAME=VERSION, once for each name, not '{value}'"
+            raise InputError(cause, remedy="write it like --version kubernetes=1.36; quote a ${VARIABLE}")
+        versions[parts[1]] = parts[2]
+    return versions
+
+
+def _parse_size(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    parts = re.fullmatch(r"([0-9]{1,12}) ?([a-z]*)", text.lower())
+    if not parts or parts[2] not in _SIZE_UNITS:
+        raise InputError(f"--max-size cannot be '{text}'", remedy="write it like 16384 or 16KiB")
+    return int(parts[1]) * _SIZE_UNITS[parts[2]]
+
+
+_NODE_OPTIONS = (
+    click.argument("extensions", nargs=-1, metavar="[NAME[@VERSION]]..."),
+    click.option(
+        "--pin",
+        type=click.Choice(["hash", "signature"], case_sensitive=False),
+        default="hash",
+        show_default=True,
+        help="Trust images by their hash, or by the keyring's signature, which serves both architectures.",
+    ),
+    click.option(
+        "--version",
+        "versions",
+        multiple=True,
+        metavar="NAME=VERSION",
+        callback=_parse_versions,
+        help="Which version the node runs; repeatable. With --pin signature it may be a ${VARIABLE}.",
+    ),
+    out_option,
+    click.option(
+        "--from", "source", metavar="URL", help="Read the published, signed indexes instead of --out."
+    ),
+    click.option("--url", metavar="URL", help="Where nodes download from.  [default: the project file's]"),
+    keyring_option,
+)
+_role_option = click.option(
+    "--role",
+    type=click.Choice(["controller", "worker"], case_sensitive=False),
+    default="worker",
+    show_default=True,
+    help="Which snippets the node gets.",
+)
+_max_size_option = click.option(
+    "--max-size", metavar="SIZE", callback=_parse_size, help="Refuse larger output, like 16KiB."
+)
+
+
+def with_node_options(command: Command) -> Command:
+    """Add the options that choose images, and pass the command one `node`, with any `--role` in it."""
+
+    @functools.wraps(command)
+    def gather(*arguments: Any, out: Path, source: str | None, **options: Any) -> Any:
+        names = ("extensions", "pin", "versions", "url", "keyring", "role")
+        chosen = {name: options.pop(name) for name in names if name in options}
+        return command(*arguments, node=sysextctl.NodeOptions(source=source or out, **chosen), **options)
+
+    decorated: Command = gather
+    for option in reversed(_NODE_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+@click.group(
+    "render",
+    epilog=examples(
+        "sysextctl render ignition --arch x86-64 > worker.ign",
+        "sysextctl render butane --pin signature --role controller",
+    ),
+)
+def render_command() -> None:
+    """Write a node's config or a cluster template."""
+
+
+def _add_format(format: Literal["ignition", "butane", "clc"], summary: str) -> click.Command:
+    @render_command.command(
+        format,
+        help=f"{summary}\n\nIt has the images, updates, containerd and kubelet settings and snippets of the "
+        "project file. Name extensions to give the node only those.",
+        epilog=examples(
+            f"sysextctl render {format} --arch arm64 --role controller",
+            f"sysextctl render {format} --arch x86-64 --version kubernetes=1.35 --max-size 16KiB",
+            f"sysextctl render {format} --pin signature --from https://sysext.example.org/extensions",
+        ),
+    )
+    @_role_option
+    @with_node_options
+    @_max_size_option
+    @with_settings("file", "architectures", *NETWORK)
+    @json_option
+    def command(
+        node: "NodeOptions", max_size: int | None, settings: "Settings", as_json: bool, pretty: bool = False
+    ) -> None:
+        text = sysextctl.render_node(format, node, max_size=max_size, pretty=pretty, settings=settings)
+        size = len(text.encode())
+        if as_json:
+            print_json({"format": format, "size": size, "config": text})
+        else:
+            click.echo(text, nl=False)
+            settings.progress.note(f"{format} for a {node.role}: {size:,} bytes")
+
+    return command
+
+
+_add_format("ignition", "An Ignition 3.3 config, to boot a node with.").params.append(
+    click.Option(["--pretty"], is_flag=True, help="Indent the JSON.")
+)
+_add_format("butane", "A Butane config (flatcar 1.0.0), which is also a Typhoon snippet.")
+_add_format("clc", "A Container Linux Config, as Cluster API takes it.")
+
+
+@render_command.command(epilog=examples("sysextctl render registries | ssh core@NODE sudo bash"))
+@with_settings("file")
+def registries(settings: "Settings") -> None:
+    """A script that updates a running node's registries.
+
+    It removes the hosts.toml files that sysextctl wrote earlier and are no longer listed, and leaves all
+    others alone.
+    """
+    click.echo(sysextctl.render_registries(settings=settings), nl=False)

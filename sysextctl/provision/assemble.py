@@ -1,0 +1,48 @@
+"""A node's whole config, from its plan."""
+
+from collections.abc import Iterable
+
+from sysextctl.builder.transfers import active_link
+from sysextctl.progress import SILENT, Progress
+from sysextctl.provision.containerd import config_version, containerd_config, containerd_settings
+from sysextctl.provision.images import image_config
+from sysextctl.provision.kubelet import kubelet_config
+from sysextctl.provision.merge import merge
+from sysextctl.provision.model import NodeConfig
+from sysextctl.provision.plan import NodePlan
+from sysextctl.provision.registries import gated_paths, registry_config
+from sysextctl.provision.updates import update_config
+
+
+def assemble(
+    plan: NodePlan,
+    *,
+    extra: Iterable[NodeConfig] = (),
+    units_only: bool = False,
+    with_containerd: bool = True,
+    progress: Progress = SILENT,
+) -> NodeConfig:
+    """`extra` is merged in like a snippet.
+
+    The other two are for a consumer such as Gardener, which has only files and units, and configures
+    containerd by itself. `units_only` governs our own entries, not the snippets'.
+    """
+    project = plan.project
+    parts = [image_config(plan, units_only=units_only), update_config(plan)]
+    reserved = {}
+    if units_only or plan.pin == "signature":
+        reserved = {active_link(choice.name): choice.place for choice in plan.choices}
+    if with_containerd and (settings := containerd_settings(project)):
+        ours = plan.choice("containerd")
+        parts += [containerd_config(settings, ours), registry_config(settings.registries)]
+        reserved |= gated_paths(settings.registries)
+        if ours is None and config_version(settings, ours) == 3:
+            progress.warn(
+                f"{settings.place.at('plugins')}: these paths need containerd 2, which Flatcar LTS lacks"
+            )
+    kubelet = kubelet_config(project, plan.choice("kubernetes"))
+    if kubelet.said() and not plan.choice("kubernetes"):
+        progress.warn(
+            f"{project.node.kubelet.place}: this node has no kubernetes extension to read `kubelet:`"
+        )
+    return merge([*parts, kubelet, *extra], reserved)

@@ -1,0 +1,58 @@
+"""Kubelet flags and config, added to kubeadm's own without touching the unit."""
+
+import json
+import re
+from typing import Any
+
+from sysextctl import versions
+from sysextctl.errors import InputError, Place
+from sysextctl.models import decode
+from sysextctl.project.model import Project
+from sysextctl.provision.model import File, NodeConfig
+from sysextctl.provision.plan import Choice
+from sysextctl.yamlfile import read_yaml
+
+ENVIRONMENT_PATH = "/etc/sysconfig/kubelet"
+CONFIG_FOLDER = "/etc/kubernetes/kubelet.conf.d"
+
+_HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+
+
+def kubelet_config(project: Project, kubernetes: Choice | None) -> NodeConfig:
+    settings = project.node.kubelet
+    flags, files, environment = dict(settings.flags), [], ""
+    if settings.config:
+        place = settings.place.at("config")
+        if flags.setdefault("config-dir", CONFIG_FOLDER) != CONFIG_FOLDER:
+            cause = f"`config:` needs --config-dir to be {CONFIG_FOLDER}"
+            raise InputError(cause, place=settings.place.at("flags", "config-dir"), remedy="remove the flag")
+        known = kubernetes.version if kubernetes and not kubernetes.is_variable else None
+        if known and versions.in_range(known, "<1.28"):
+            cause = f"kubelet {known} cannot add to kubeadm's config: --config-dir came with 1.28"
+            raise InputError(cause, place=place, remedy="use `flags:`")
+        if known and versions.in_range(known, "<1.30"):
+            environment = "KUBELET_CONFIG_DROPIN_DIR_ALPHA=on\n"
+        files.append(File.of(f"{CONFIG_FOLDER}/50-sysextctl.conf", _config_text(project, place), place))
+    if flags:
+        words = " ".join(_word(f"--{name}={value}") for name, value in flags.items())
+        escaped = re.sub(r'["\\`$]', r"\\\g<0>", words)
+        environment += f'KUBELET_EXTRA_ARGS="{escaped}"\n'
+        files.append(File.of(ENVIRONMENT_PATH, environment, settings.place.at("flags")))
+    return NodeConfig.of(files)
+
+
+def _word(text: str) -> str:
+    """systemd unquotes twice: when it reads the file, and when it splits the variable into arguments."""
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"' if re.search(r"""[ "'\\]""", text) else text
+
+
+def _config_text(project: Project, place: Place) -> str:
+    written = project.node.kubelet.config
+    if isinstance(written, str):
+        node = read_yaml(project.folder / written)
+        written, place = decode(node, dict[str, Any]), node.place
+    config = _HEADER | (written or {})
+    for key, value in _HEADER.items():
+        if config[key] != value:
+            raise InputError(f"{key} must be {value}", place=place.at(key), remedy="or leave it out")
+    return json.dumps(config, ensure_ascii=False) + "\n"  # JSON leaves no doubt about any value's type

@@ -1,0 +1,92 @@
+"""A project with an output folder of tiny images, and ways to look at what is rendered from it."""
+
+import hashlib
+import json
+import subprocess
+from pathlib import Path
+from textwrap import dedent
+from urllib.request import urlopen
+
+from sysextctl.arch import Arch
+from sysextctl.builder.index import Image, Index, image_file_name, version_label
+from sysextctl.builder.manifest import metadata_files
+
+URL = "https://sysext.example.org/extensions"
+RELEASES = {
+    "kubernetes": ["1.35.8", "1.36.3", "1.36.4", "1.36.4 2", "1.36.4 10", "1.36.40-rc.1", "1.37.0"],
+    "containerd": ["1.7.24", "2.3.4"],
+}
+TRAITS = {
+    "kubernetes": {"version_prefix": "v", "start": ("kubelet.service",), "requires": ("containerd >=1.7",)},
+    "containerd": {"start": ("containerd.service",), "replaces": ("containerd-flatcar", "docker-flatcar")},
+}
+
+
+class Rig:
+    def __init__(self, run, keyring, sign, validator):
+        self.run, self.keyring, self.sign, self.validator = run, keyring, sign, validator
+        Path("keyring.gpg").write_bytes(keyring)
+        for name, releases in RELEASES.items():
+            self.release(name, releases)
+        self.project()
+
+    def release(self, name, releases, **traits):
+        """Each is a version, then perhaps a revision. An image holds its own file name."""
+        traits = TRAITS.get(name, {}) | traits
+        folder = Path("dist", name)
+        folder.mkdir(parents=True, exist_ok=True)
+        images = []
+        for version, revision in ([*release.split(), 0][:2] for release in releases):
+            for arch in Arch:
+                label = version_label(traits.get("version_prefix", ""), version, int(revision))
+                file = image_file_name(name, label, arch)
+                (folder / file).write_text(file)
+                hashes = {kind: hashlib.new(kind, file.encode()).hexdigest() for kind in ("sha256", "sha512")}
+                facts = {"version": version, "revision": int(revision), "size": len(file), "tree_digest": ""}
+                images.append(Image(file=file, name=name, architecture=arch, **facts, **hashes, **traits))
+        for file, data in metadata_files(Index(name=name).with_images(images)).items():
+            (folder / file).write_bytes(data)
+        (folder / "SHA256SUMS.gpg").write_bytes(self.sign((folder / "SHA256SUMS").read_bytes()))
+
+    def project(self, node="{}", extensions='{kubernetes: "1.36", containerd: 2.3.4}', url=URL):
+        """`node` is YAML or a dictionary. Its text starts on line 5."""
+        text = dedent(node).strip("\n") if isinstance(node, str) else json.dumps(node, ensure_ascii=False)
+        indented = "".join(f"  {line}\n" for line in text.split("\n"))
+        head = f"url: {json.dumps(url)}\nkeyring: keyring.gpg\nextensions: {extensions}\nnode:\n"
+        Path("sysext.yaml").write_text(head + indented)
+
+    def snippets(self, *texts, node=None):
+        names = [f"{letter}.yaml" for letter, _ in zip("abc", texts, strict=False)]
+        for name, text in zip(names, texts, strict=True):
+            Path(name).write_text(dedent(text).lstrip("\n"))
+        self.project({"snippets": {"all": names}} | (node or {}))
+
+    def render(self, format, *arguments, status=0):
+        chosen = () if {"--arch", "signature"} & set(arguments) else ("--arch", "x86-64")
+        return self.run("render", format, *chosen, *arguments, status=status)
+
+    def refusal(self, *arguments, format="ignition"):
+        result = self.render(format, *arguments, status=2)
+        assert result.stdout == ""
+        return result.stderr
+
+    def ignition(self, *arguments):
+        """The config, once the real validator has accepted it without a warning."""
+        text = self.render("ignition", *arguments).stdout
+        done = subprocess.run([self.validator, "-"], input=text, capture_output=True, text=True, timeout=30)
+        assert (done.returncode, done.stdout + done.stderr) == (0, "")
+        return json.loads(text)
+
+
+def files(config):
+    """The bytes of each file that is given inline, and the URL of each other."""
+    sources = {f["path"]: f["contents"]["source"] for f in config["storage"]["files"] if "contents" in f}
+    return {path: urlopen(url).read() if url.startswith("data:") else url for path, url in sources.items()}
+
+
+def links(config):
+    return {link["path"]: link["target"] for link in config["storage"].get("links", [])}
+
+
+def units(config):
+    return {unit["name"]: unit for unit in config.get("systemd", {}).get("units", [])}
