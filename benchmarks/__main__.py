@@ -41,7 +41,7 @@ def main() -> None:
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-    os.environ |= {"PYTHONPATH": str(ROOT), "no_proxy": "127.0.0.1"}
+    os.environ["PYTHONPATH"] = str(ROOT)
     print(f"{describe_machine()}. Medians of {options.runs} runs, with the range.\n")
 
     prepared = mirror.prepare([mirror.kubernetes])

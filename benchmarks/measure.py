@@ -6,7 +6,7 @@ import resource
 import select
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,9 +42,9 @@ def _children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def timed(*command: str | Path, cwd: Path) -> Timing:
+def timed(*command: str | Path, cwd: Path, env: Mapping[str, str]) -> Timing:
     cpu, start = _children_cpu(), time.perf_counter()
-    run(*command, cwd=cwd)
+    run(*command, cwd=cwd, env=env)
     return Timing(time.perf_counter() - start, _children_cpu() - cpu)
 
 

@@ -34,7 +34,7 @@ class Rig:
     runs: int
 
     def sysextctl(self, *arguments: str | Path, cwd: Path) -> Timing:
-        return timed(sys.executable, "-m", "sysextctl", *arguments, cwd=cwd)
+        return timed(sys.executable, "-m", "sysextctl", *arguments, cwd=cwd, env=self.server.environment)
 
     @cached_property
     def keys(self) -> Path:
@@ -63,9 +63,8 @@ class Rig:
         cni = f"{self.server.url}/{layout.CNI_PLUGINS.folder(mirror.CNI_VERSION)}/{CNI_ARCHIVE}"
         folder = empty(self.work / name)
         os.sync()
-        return timed(
-            Path(__file__).with_name("baseline.sh"), kubernetes, cni, *mksquashfs_options, cwd=folder
-        )
+        script = Path(__file__).with_name("baseline.sh")
+        return timed(script, kubernetes, cni, *mksquashfs_options, cwd=folder, env=self.server.environment)
 
     def baseline_image(self, name: str) -> Path:
         return self.work / name / "kubernetes.raw"

@@ -88,7 +88,7 @@ def test_installed_package_builds_a_bundled_recipe(origin, repository, tmp_path,
             environment / "bin/sysextctl",
             *build,
             cwd=tmp_path,
-            env={"PYTHONPATH": "", "no_proxy": "127.0.0.1"},
+            env={"PYTHONPATH": "", **server.environment},
         )
 
     (image,) = tmp_path.glob("dist/node-exporter/*.raw")

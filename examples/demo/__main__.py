@@ -44,7 +44,6 @@ def print_table(rows: list[tuple[str, ...]]) -> None:
 def main() -> None:
     os.chdir(ROOT)
     prepared = mirror.prepare()
-    os.environ["no_proxy"] = "127.0.0.1"  # From here on, nothing but the mirror is contacted.
 
     WORK.mkdir(parents=True, exist_ok=True)
     project = WORK / "sysext.yaml"
@@ -55,6 +54,7 @@ def main() -> None:
     if not (KEYS / "openpgp.key").exists():
         sysextctl("keygen", KEYS)
     with serve(prepared.root) as server:
+        os.environ |= server.environment
         sysextctl("build", "-f", project, "--out", OUT, "--keys", KEYS, *server.mirror_options)
     sysextctl("verify", OUT, "--keyring", KEYS / "openpgp.gpg")
 

@@ -141,14 +141,11 @@ def prepare(wanted: Iterable[Callable[[], Extension]] = (kubernetes, containerd,
 
 def project_file(extensions: Iterable[Extension], **settings: object) -> str:
     """A `sysext.yaml` for these extensions; `settings` are its other top-level keys."""
-    entries: dict[str, dict[str, object]] = {}
-    versions: dict[str, list[str]] = {}
+    entries: dict[str, list[dict[str, object]]] = {}
     for extension in extensions:
-        several = versions.setdefault(extension.name, [])
-        several.append(extension.version)
-        entries[extension.name] = {
-            "version": several if len(several) > 1 else extension.version,
-            "architectures": list(extension.architectures),
-            **({"sources": dict(extension.sources)} if extension.sources else {}),
-        }
-    return yaml.safe_dump({**settings, "extensions": entries}, sort_keys=False)
+        entry: dict[str, object] = {"version": extension.version, "architectures": [*extension.architectures]}
+        if extension.sources:
+            entry["sources"] = dict(extension.sources)
+        entries.setdefault(extension.name, []).append(entry)
+    wanted = {name: several if len(several) > 1 else several[0] for name, several in entries.items()}
+    return yaml.safe_dump({**settings, "extensions": wanted}, sort_keys=False)

@@ -23,6 +23,11 @@ class Server:
             for host in ("dl.k8s.io", "github.com", "api.github.com")
         ]
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """Proxy settings under which a download that no mirror option covers ends here too, and fails."""
+        return {"http_proxy": self.url, "https_proxy": self.url, "no_proxy": "127.0.0.1"}
+
 
 @contextmanager
 def serve(root: Path) -> Iterator[Server]:
