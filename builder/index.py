@@ -57,6 +57,7 @@ class Image(Record, frozen=True, kw_only=True):
     tree_digest: str
     components: tuple[Component, ...] = ()
     start: tuple[str, ...] = ()
+    waits_for: dict[str, str] = {}  # for a started unit, a file without which it cannot run
     requires: tuple[str, ...] = ()
     replaces: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = ()

@@ -131,6 +131,7 @@ class Pipeline:
             tree_digest=tree.digest(),
             components=_components(inputs),
             start=plan.recipe.start,
+            waits_for=plan.recipe.waits_for,
             requires=plan.recipe.requires,
             replaces=plan.recipe.replaces,
             probes=plan.probes,

@@ -129,6 +129,7 @@ class Recipe(Model, frozen=True, kw_only=True):
     links: Annotated[dict[str, str], doc("Symbolic links: a path in the image, and its target.")] = {}
     modes: Annotated[dict[str, Mode], doc("Modes of paths in the image.")] = {}
     start: Annotated[tuple[Unit, ...], doc("Units that start when the image is merged.")] = ()
+    waits_for: Annotated[dict[Unit, str], doc("Started units that cannot run until a file exists.")] = {}
     requires: tuple[Requirement, ...] = ()
     replaces: Annotated[tuple[Name, ...], doc("Extensions, such as built-in ones, that this displaces.")] = ()
     overrides: Annotated[tuple[str, ...], doc("Globs of host files that the image covers on purpose.")] = ()

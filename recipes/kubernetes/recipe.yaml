@@ -60,6 +60,7 @@ links:
 overrides: [/usr/libexec/kubernetes/kubelet-plugins/volume/exec]
 
 start: [kubelet.service]
+waitsFor: {kubelet.service: /var/lib/kubelet/config.yaml}  # which kubeadm writes
 
 probes:
   - {name: kubelet, exec: [kubelet, --version], expect: "v${{version}}"}
