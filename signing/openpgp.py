@@ -37,8 +37,8 @@ class Keyring:
     def __bytes__(self) -> bytes:
         return b"".join(bytes(certificate) for certificate in self._certificates)
 
-    def verify(self, data: bytes, signature: bytes, place: object) -> str:
-        """The fingerprint of the key that signed `data`. Raises VerificationError."""
+    def verify(self, data: bytes | Path, signature: bytes, place: object) -> str:
+        """The fingerprint of the key that signed `data`, or that large file. Raises VerificationError."""
         import pysequoia
 
         try:
@@ -52,7 +52,8 @@ class Keyring:
         if not whole:
             raise VerificationError("its signature file is damaged", place=place, remedy="sign it again")
         try:
-            checked = pysequoia.verify(bytes=data, store=lambda _: self._certificates, signature=parsed)
+            held, file = (None, str(data)) if isinstance(data, Path) else (data, None)
+            checked = pysequoia.verify(held, lambda _: self._certificates, file, parsed)
             return str(checked.valid_sigs[0].certificate).upper()
         except (RuntimeError, IndexError):
             raise VerificationError(

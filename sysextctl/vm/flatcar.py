@@ -1,21 +1,17 @@
 """Flatcar's release server: a QEMU image and its firmware, verified against Flatcar's key and cached."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sysextctl import limits, versions
 from sysextctl.arch import Arch
 from sysextctl.errors import DownloadError, InputError, VerificationError, did_you_mean
-from sysextctl.files import atomic_file, locked, read_bytes, write_atomic
+from sysextctl.files import atomic_file, locked, write_atomic
 from sysextctl.progress import Progress
+from sysextctl.signing.openpgp import Keyring
 from sysextctl.vm.disks import Disk, Firmware
 from sysextctl.web import Client
-
-if TYPE_CHECKING:
-    from pysequoia import Cert
 
 CHANNELS = ("alpha", "beta", "stable", "lts")  # a version's middle number is its channel's place here
 KEY_URL = "https://www.flatcar.org/security/image-signing-key/Flatcar_Image_Signing_Key.asc"
@@ -93,7 +89,7 @@ class Releases:
         url, signature_file = f"{folder_url}/{path.name}", path.with_name(f"{path.name}.sig")
         if path.exists() and signature_file.exists():
             try:
-                _verify(path, signature_file.read_bytes(), self._keys(fresh=False), path)
+                self._verify(path, signature_file.read_bytes(), self._keys(fresh=False), path)
                 return path
             except VerificationError:
                 if self.client.offline:
@@ -103,47 +99,28 @@ class Releases:
         with self.progress.task(f"downloading {path.name}") as advance, atomic_file(path) as file:
             file.writelines(self.client.stream(url, advance=advance))
             file.flush()
-            _verify(Path(f"/dev/fd/{file.fileno()}"), signature, keys, url)
+            self._verify(Path(f"/dev/fd/{file.fileno()}"), signature, keys, url)
             write_atomic(signature_file, signature)
         return path
 
-    def _keys(self, *, fresh: bool) -> "list[Cert]":
+    def _keys(self, *, fresh: bool) -> Keyring:
         if self.keyring:
-            if keys := _certificates(read_bytes(self.keyring, limits.MIB)):
-                return keys
-            raise InputError("holds no OpenPGP key", place=self.keyring, remedy="export one: gpg --export")
+            return Keyring.load(self.keyring)
         cached = self.cache / "flatcar" / "key.asc"
-        fresh = fresh or not cached.exists()
-        data = self.client.get(KEY_URL, limit=limits.MIB).body if fresh else cached.read_bytes()
-        keys = [key for key in _certificates(data) if key.fingerprint.upper() == KEY_FINGERPRINT]
-        if not keys:
-            raise VerificationError(
-                f"this is not Flatcar's image signing key, {KEY_FINGERPRINT}",
-                place=KEY_URL if fresh else cached,
-                remedy="to trust another key, name it with --flatcar-keyring",
-            )
-        if fresh:
-            write_atomic(cached, data)
+        if cached.exists() and not fresh:
+            return Keyring.load(cached)
+        keys = Keyring(self.client.get(KEY_URL, limit=limits.MIB).body, KEY_URL)
+        self._require_pinned(keys.fingerprints, KEY_URL)
+        write_atomic(cached, bytes(keys))
         return keys
 
+    def _verify(self, path: Path, signature: bytes, keys: Keyring, place: object) -> None:
+        self._require_pinned([keys.verify(path, signature, place)], place)
 
-def _certificates(data: bytes) -> "list[Cert]":
-    from pysequoia import Cert
-
-    with suppress(RuntimeError):
-        return Cert.split_bytes(data)
-    return []
-
-
-def _verify(path: Path, signature: bytes, keys: "list[Cert]", place: object) -> None:
-    import pysequoia
-
-    with suppress(RuntimeError):
-        detached = pysequoia.Sig.from_bytes(signature)
-        if pysequoia.verify(file=str(path), store=lambda _: keys, signature=detached).valid_sigs:
-            return
-    raise VerificationError(
-        f"no good signature by {' or '.join(key.fingerprint.upper() for key in keys)}",
-        place=place,
-        remedy="the file was changed, or another key signed it; check --mirror and --flatcar-keyring",
-    )
+    def _require_pinned(self, fingerprints: list[str], place: object) -> None:
+        if not self.keyring and KEY_FINGERPRINT not in fingerprints:
+            raise VerificationError(
+                f"{', '.join(fingerprints)} is not Flatcar's image signing key, {KEY_FINGERPRINT}",
+                place=place,
+                remedy="to trust another key, name it with --flatcar-keyring",
+            )

@@ -91,7 +91,7 @@ def test_a_file_without_a_good_signature_is_not_kept(releases, server, tmp_path,
         server.files[f"{path}.sig"] = (
             signature(server.files[path], STRANGER) if fault == "stranger" else b"<html>"
         )
-    with pytest.raises(VerificationError, match="no good signature"):
+    with pytest.raises(VerificationError, match=r"bad signature|signature file is damaged"):
         releases().disk("stable", Arch.X86_64)
     assert not list(tmp_path.rglob(f"*{name}*"))
 
@@ -102,17 +102,17 @@ def test_only_the_pinned_key_counts(releases, server):
         releases().disk("stable", Arch.X86_64)
     server.add("/key.asc", bytes(STRANGER.extract_certificate()) + bytes(KEY.extract_certificate()))
     server.add(f"{IMAGE}.sig", signature(server.files[IMAGE], STRANGER))
-    with pytest.raises(VerificationError, match="no good signature"):
+    with pytest.raises(VerificationError, match="not Flatcar's image signing key"):
         releases().disk("stable", Arch.X86_64)
 
 
 def test_a_keyring_replaces_the_pinned_key(releases, tmp_path):
     keyring = tmp_path / "keyring.gpg"
     keyring.write_bytes(bytes(STRANGER.extract_certificate()))
-    with pytest.raises(VerificationError, match="no good signature"):
+    with pytest.raises(VerificationError, match=r"bad signature|signature file is damaged"):
         releases(keyring=keyring).disk("stable", Arch.X86_64)
     keyring.write_text("not a key")
-    with pytest.raises(InputError, match="no OpenPGP key"):
+    with pytest.raises(InputError, match="no OpenPGP public key"):
         releases(keyring=keyring).disk("stable", Arch.X86_64)
 
 
