@@ -4,6 +4,7 @@ import errno
 import hashlib
 import itertools
 import lzma
+import os
 import stat
 import tarfile
 import zlib
@@ -170,7 +171,7 @@ class Unpacker:
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
-        with self._path.open("rb") as file:
+        with self._path.open("rb") as file, self._explaining():
             stream, errors = _decompressing(file, self.compression)
             with self._explaining(*errors), stream:
                 yield stream
@@ -203,6 +204,7 @@ def _decompressing(file: IO[bytes], compression: str | None) -> tuple[IO[bytes],
     if compression == "zstd":
         import zstandard
 
+        _require_whole_frames(file)
         decompressor = zstandard.ZstdDecompressor(max_window_size=limits.DECOMPRESSOR_MEMORY)
         return decompressor.stream_reader(file, read_across_frames=True), (zstandard.ZstdError,)
     if compression == "bz2":
@@ -210,6 +212,34 @@ def _decompressing(file: IO[bytes], compression: str | None) -> tuple[IO[bytes],
 
         return bz2.open(file), ()
     return lzma.open(file) if compression == "xz" else file, ()
+
+
+def _require_whole_frames(file: IO[bytes]) -> None:
+    """zstandard's reader ends in silence on a truncated frame, so hop through the headers (RFC 8878)."""
+
+    def number(size: int) -> int:
+        if len(data := file.read(size)) < size:
+            raise EOFError("it ends within a zstd frame")
+        return int.from_bytes(data, "little")
+
+    end = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    while file.tell() < end:
+        if number(4) >> 4 == 0x184D2A5:  # a skippable frame
+            file.seek(number(4), os.SEEK_CUR)
+            continue
+        flags = number(1)
+        single_segment = flags >> 5 & 1
+        number(1 - single_segment + (0, 1, 2, 4)[flags & 3] + (single_segment, 2, 4, 8)[flags >> 6])
+        block = 0
+        while not block & 1:
+            checkpoint()
+            block = number(3)
+            file.seek(1 if block >> 1 & 3 == 1 else block >> 3, os.SEEK_CUR)
+        file.seek(flags & 4, os.SEEK_CUR)  # its checksum
+    if file.tell() > end:
+        raise EOFError("it ends within a zstd frame")
+    file.seek(0)
 
 
 def _is_tar_header(block: bytes) -> bool:

@@ -13,7 +13,7 @@ from typing import BinaryIO, Literal
 
 import msgspec
 
-from sysextctl.errors import BuildError
+from sysextctl.errors import InputError
 
 Kind = Literal["file", "directory", "link", "special"]
 
@@ -51,12 +51,12 @@ class Tree(Mapping[str, Entry]):
     """Entries by path, each folder before its content. The root itself is not an entry."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        """Adds missing folders. Raises BuildError if two entries claim one path."""
+        """Adds missing folders. Raises InputError if two entries claim one path."""
         by_path: dict[str, Entry] = {}
         for entry in entries:
             earlier = by_path.setdefault(entry.path, entry)
             if earlier is not entry and not (earlier.kind == entry.kind == "directory"):
-                raise BuildError(
+                raise InputError(
                     f"two entries for {entry.path}: from {earlier.origin} and from {entry.origin}",
                     remedy="rename one of them, or leave it out with `exclude`",
                 )
@@ -94,7 +94,7 @@ def _add_parents(by_path: dict[str, Entry], entry: Entry) -> None:
         elif parent.kind == "directory":
             return
         else:
-            raise BuildError(
+            raise InputError(
                 f"{entry.path} ({entry.origin}) lies below the {parent.kind} {path} ({parent.origin})",
                 remedy="nothing is written through a link or a file; install it at its real path",
             )

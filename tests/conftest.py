@@ -10,6 +10,7 @@ from sysextctl.cli.main import cli
 from tests.support.server import Server
 
 ROOT = Path(__file__).parent.parent
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each subprocess compiles the whole package
 os.environ["PATH"] = f"{ROOT / 'build/tools/bin'}:{os.environ['PATH']}:/usr/sbin:/sbin"
 
 settings.register_profile(

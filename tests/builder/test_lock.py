@@ -1,0 +1,139 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from sysextctl.digest import hash_bytes
+from tests.support.recipes import SCRIPT, serve_agent, sha256, write_recipe
+
+LOCK = Path("sysext.lock")
+
+
+def locked_download(version="1.0.0", source="agent"):
+    return json.loads(LOCK.read_text())["extensions"]["agent"]["versions"][version][source]["downloads"][
+        "arm64"
+    ]
+
+
+def recipe_with(keys):
+    write_recipe(f"sources:\n  agent:\n    install: [{{to: /usr/bin/agent}}]\n    {keys}\n")
+
+
+def test_the_lock_keeps_the_upstream_url_of_a_mirrored_download(run, server):
+    recipe_with("url: https://upstream.test/agent\n    checksums: https://upstream.test/agent.sha256")
+    server.add("/m/agent", SCRIPT)
+    server.add("/m/agent.sha256", sha256(SCRIPT))
+    run("build", "agent@1.0.0", "--mirror", f"https://upstream.test={server.url}/m")
+    expected = {
+        "url": "https://upstream.test/agent",
+        "digest": f"sha256:{sha256(SCRIPT)}",
+        "trust": "checksums",
+    }
+    assert locked_download() == expected
+    assert "127.0.0.1" not in LOCK.read_text() + Path("dist/agent/index.json").read_text()
+
+
+def test_a_sha512_checksum_file(run, server):
+    digest = hash_bytes(SCRIPT, "sha512")
+    recipe_with(f"url: {server.add('/agent', SCRIPT)}\n    checksums: {server.add('/s', digest)}")
+    run("build", "agent@1.0.0")
+    assert locked_download()["digest"] == f"sha512:{digest}"
+    server.add("/s", sha256(SCRIPT))
+    run("lock", "agent@1.0.0", "--update")
+    server.add("/s", sha256(b"other"))
+    assert "BYTES CHANGED" in run("lock", "agent@1.0.0", "--update", status=1).stderr
+
+
+def test_only_an_explicit_flag_trusts_on_first_use(run, server):
+    recipe_with(f"url: {server.add('/agent', SCRIPT)}")
+    for command in ("build", "lock"):
+        assert "--trust-on-first-use" in run(command, "agent@1.0.0", status=1).stderr
+    assert server.requests == []
+    run("lock", "agent@1.0.0", "--trust-on-first-use")
+    assert locked_download()["trust"] == "first-use"
+    run("build", "agent@1.0.0", "--locked", "--offline")
+    server.add("/agent", b"changed")
+    run("lock", "agent@1.0.0", "--trust-on-first-use", "--update")
+    assert locked_download()["digest"] == f"sha256:{sha256(SCRIPT)}"
+
+
+def test_a_login_page_is_not_trusted_on_first_use(run, server):
+    recipe_with(f"url: {server.add('/agent', '<html>Log in</html>')}")
+    assert "HTML page" in run("lock", "agent@1.0.0", "--trust-on-first-use", status=1).stderr
+
+
+def test_bytes_that_change_under_a_locked_version(run, server):
+    serve_agent(server)
+    run("lock", "agent@1.0.0")
+    before = LOCK.read_bytes()
+    serve_agent(server, b"changed, with a checksum file to match")
+    assert "digest mismatch" in run("build", "agent@1.0.0", status=1).stderr
+    assert "BYTES CHANGED" in run("lock", "agent@1.0.0", "--update", status=1).stderr
+    recipe_with(f"url: {server.url}/1.0.0/agent\n    sha256: {sha256(b'a third')}")
+    assert "BYTES CHANGED" in run("build", "agent@1.0.0", status=1).stderr
+    assert LOCK.read_bytes() == before
+
+
+def test_a_mistyped_digest_does_not_stick(run, server):
+    url = server.add("/agent", SCRIPT)
+    recipe_with(f"url: {url}\n    sha256: {sha256(b'typo')}")
+    run("build", "agent@1.0.0", status=1)
+    recipe_with(f"url: {url}\n    sha256: {sha256(SCRIPT)}")
+    run("build", "agent@1.0.0")
+    assert locked_download()["trust"] == "recipe"
+
+
+def test_locked_and_offline(run, server):
+    serve_agent(server)
+    assert "run `sysextctl lock`" in run("build", "agent@1.0.0", "--locked", status=2).stderr
+    assert "--offline" in run("build", "agent@1.0.0", "--offline", status=1).stderr
+    assert (server.requests, LOCK.exists()) == ([], False)
+    run("lock", "agent@1.0.0", "--arch", "arm64")
+    assert "for x86-64" in run("lock", "agent@1.0.0", "--locked", status=2).stderr
+    run("build", "agent@1.0.0", "--arch", "arm64", "--locked")
+    server.requests.clear()
+    run("build", "agent@1.0.0", "--arch", "arm64", "--locked", "--offline", "--out", "elsewhere")
+    assert server.requests == []
+
+
+def test_a_minor_stays_locked_until_an_update(run, server):
+    for version in ("1.30.1", "1.30.2"):
+        recipe = serve_agent(server, version=version) / "recipe.yaml"
+    recipe.write_text(recipe.read_text() + f"versions: {{text: {server.add('/v', 'v1.30.1')}}}\n")
+    Path("sysext.yaml").write_text("extensions: {agent: 1.30}")
+    run("lock")
+    server.add("/v", "v1.30.1\nv1.30.2\nv1.30.3-rc.1\nv1.31.0\n")
+    assert "agent-1.30.1-arm64.raw" in run("build").stdout
+    run("lock", "--update")
+    assert "agent-1.30.2-arm64.raw" in run("build", "--locked").stdout
+    assert list(json.loads(LOCK.read_text())["extensions"]["agent"]["versions"]) == ["1.30.2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"formatVersion": 99, "extensions": []}', "upgrade sysextctl"),
+        ("<<<<<<< HEAD\n{}", "merge conflict"),
+        ('{"formatVersion": 1, "extensions": {"a": {"requests": {"1": "../x"}}}}', "is not a version"),
+    ],
+)
+def test_a_lock_that_cannot_be_read_is_left_alone(run, server, text, message):
+    serve_agent(server)
+    LOCK.write_text(text)
+    assert message in run("build", "agent@1.0.0", status=2).stderr
+    assert LOCK.read_text() == text
+
+
+def test_a_lock_checked_out_on_windows(run, server):
+    serve_agent(server)
+    run("lock", "agent@1.0.0")
+    LOCK.write_bytes(LOCK.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    assert "built" in run("build", "agent@1.0.0", "--locked").stdout
+
+
+def test_the_default_kubernetes_locks_from_its_pins_alone(run):
+    downloads = json.loads(run("lock", "kubernetes", "--offline", "--json").stdout)["downloads"]
+    assert len({download["digest"] for download in downloads}) == 8
+    assert "https://dl.k8s.io/release/v1.36.4/bin/linux/arm64/kubelet" in {
+        download["url"] for download in downloads
+    }
