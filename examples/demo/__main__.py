@@ -1,11 +1,9 @@
 """Build, sign and verify the three bundled recipes, with the commands that a user would type."""
 
-import json
 import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from examples.demo import mirror
@@ -25,22 +23,6 @@ def sysextctl(*arguments: str | Path) -> None:
         sys.exit(status)
 
 
-def table_rows(extensions: tuple[mirror.Extension, ...]) -> Iterator[tuple[str, ...]]:
-    yield "IMAGE", "SIZE", "SHA-256", "CONTENT"
-    for extension in extensions:
-        for image in json.loads((OUT / extension.name / "index.json").read_text())["images"]:
-            if image["version"] == extension.version:
-                content = ", ".join(f"{part['name']} {part['version']}" for part in image["components"])
-                path = OUT / extension.name / image["file"]
-                yield str(path), f"{image['size'] / 1e6:5.1f} MB", image["sha256"][:12], content
-
-
-def print_table(rows: list[tuple[str, ...]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
 def main() -> None:
     os.chdir(ROOT)
     prepared = mirror.prepare()
@@ -58,9 +40,8 @@ def main() -> None:
         sysextctl("build", "-f", project, "--out", OUT, "--keys", KEYS, *server.mirror_options)
     sysextctl("verify", OUT, "--keyring", KEYS / "openpgp.gpg")
 
-    print()
-    print_table(list(table_rows(prepared.extensions)))
-    print(f"\nSigned with the throwaway keys in {KEYS}/, and verified. The project file is {project}.")
+    print(f"\nThe images in {OUT}/ are signed with the throwaway keys in {KEYS}/, and verified.")
+    print(f"Their project file is {project}.")
     for reason in prepared.missing:
         print(f"Not built: {reason}.")
 
