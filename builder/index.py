@@ -60,6 +60,8 @@ class Image(Record, frozen=True, kw_only=True):
     waits_for: dict[str, str] = {}  # for a started unit, a file without which it cannot run
     requires: tuple[str, ...] = ()
     replaces: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    waive: dict[str, str] = {}
     probes: tuple[Probe, ...] = ()
     attachments: tuple[Attachment, ...] = ()
     packer: str = ""  # the program and its version

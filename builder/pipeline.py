@@ -50,6 +50,7 @@ class Pipeline:
     url: str | None = None
     signer: Signer | None = None
     progress: Progress = SILENT
+    whole_project: bool = False  # whether the plans are all that a node gets
 
     def build(
         self, plans: Sequence[Plan], before_commit: Callable[[], None] = lambda: None
@@ -72,7 +73,8 @@ class Pipeline:
             if new:
                 from sysextctl.builder.review import check_set
 
-                check_set([(o.plan, o.folder / o.image.file, o.tree) for o in outcomes], self.progress)
+                images = [(o.plan, o.folder / o.image.file, o.tree) for o in outcomes]
+                check_set(images, self.progress, whole=self.whole_project)
             before_commit()
             staged = {file: outcome.folder / file for outcome in new for file in outcome.image.digests()}
             commit(
@@ -134,6 +136,8 @@ class Pipeline:
             waits_for=plan.recipe.waits_for,
             requires=plan.recipe.requires,
             replaces=plan.recipe.replaces,
+            overrides=plan.recipe.overrides,
+            waive=plan.recipe.waive,
             probes=plan.probes,
             packer=self.packer.version,
             compression=self.packer.compression,

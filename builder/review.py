@@ -1,41 +1,86 @@
 """What every build checks, and the documents that it writes about each image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from sysextctl.arch import Arch
+from sysextctl.builder import sbom
+from sysextctl.builder.checks.findings import Finding
+from sysextctl.builder.checks.profile import DEFAULT_HOST, load_profile
+from sysextctl.builder.checks.run import check_image, check_membership, require_known_rules
+from sysextctl.builder.checks.subject import Subject
 from sysextctl.builder.index import Image
 from sysextctl.builder.plan import Plan
 from sysextctl.builder.tree import Tree
 from sysextctl.errors import BuildError
 from sysextctl.progress import Progress
 
-_MACHINES = {Arch.X86_64: "EM_X86_64", Arch.ARM64: "EM_AARCH64"}
+_MOST_SHOWN = 20
 
 
 def check_tree(plan: Plan, tree: Tree, progress: Progress) -> None:
     """Runs while the tree is being packed. Raises BuildError."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    for entry in tree.files():
-        assert entry.content is not None
-        with entry.content.open("rb") as file:
-            if file.read(4) != b"\x7fELF":
-                continue
-            try:
-                machine = ELFFile(file)["e_machine"]
-            except ELFError as error:
-                raise BuildError(f"{entry.path} is a damaged ELF file: {error}", place=entry.origin) from None
-        if machine != _MACHINES[plan.architecture]:
-            cause = f"{entry.path} is for {machine}, but the image is for {plan.architecture}"
-            raise BuildError(cause, place=entry.origin, remedy="give the source an entry under `arch:`")
+    require_known_rules(plan.recipe.waive, plan.recipe.place.at("waive"))
+    findings = check_image(_subject(plan, tree), load_profile(DEFAULT_HOST, plan.architecture))
+    _report(plan, tree, findings, progress)
 
 
-def check_set(images: Sequence[tuple[Plan, Path, Tree | None]], progress: Progress) -> None:
-    """Runs before the output changes, if any image is new. An up-to-date image comes without its tree."""
+def check_set(images: Sequence[tuple[Plan, Path, Tree | None]], progress: Progress, *, whole: bool) -> None:
+    """Runs before the output changes, if any image is new. An up-to-date image comes without its tree.
+
+    The set is `whole` if it is all of a project file.
+    """
+    with ExitStack() as stack:
+
+        def listed(path: Path) -> Tree:
+            from sysextctl.builder.unpack import open_image
+
+            return stack.enter_context(open_image(path, digests=False))
+
+        subjects = [_subject(plan, tree or listed(path)) for plan, path, tree in images]
+        for (plan, _, _), subject in zip(images, subjects, strict=True):
+            host = load_profile(DEFAULT_HOST, plan.architecture)
+            _report(plan, subject.tree, check_membership(subject, host, subjects, whole=whole), progress)
 
 
 def documents(plan: Plan, tree: Tree, image: Image) -> dict[tuple[str, str], bytes]:
     """Attachments, by kind and file name."""
-    return {}
+    return {(sbom.KIND, sbom.file_name(image)): sbom.encode_sbom(plan.recipe, tree, image)}
+
+
+def _subject(plan: Plan, tree: Tree) -> Subject:
+    return Subject(
+        name=plan.name,
+        tree=tree,
+        version=plan.version,
+        architecture=plan.architecture,
+        requires=plan.recipe.requires,
+        replaces=plan.recipe.replaces,
+        overrides=plan.recipe.overrides,
+        waive=plan.recipe.waive,
+    )
+
+
+def _report(plan: Plan, tree: Tree, findings: Sequence[Finding], progress: Progress) -> None:
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        entry = tree.get(errors[0].path) or tree.get(errors[0].path.rpartition(":")[0])
+        more = f"\n  and {len(errors) - _MOST_SHOWN} more" if len(errors) > _MOST_SHOWN else ""
+        raise BuildError(
+            f"{plan.file} fails its checks{''.join(_explained(errors[:_MOST_SHOWN]))}{more}",
+            place=(entry and entry.origin) or plan.recipe.place,
+            remedy="if the image is sound all the same, add `waive: {RULE: the reason}` to the recipe",
+        )
+    for finding in findings:
+        if finding.severity == "warning":
+            progress.warn(f"{plan.file}: {finding}\n  hint: {finding.remedy}")
+        elif finding.severity == "not-checked" and finding.path:  # the others would recur in every build
+            progress.note(f"not checked: {plan.file}: {finding}")
+
+
+def _explained(errors: Iterable[Finding]) -> Iterable[str]:
+    explained = set()
+    for finding in errors:
+        yield f"\n  {finding}"
+        if finding.rule not in explained:
+            explained.add(finding.rule)
+            yield f"\n    why: {finding.reason}\n    fix: {finding.remedy}"

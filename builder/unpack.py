@@ -56,6 +56,17 @@ def open_image(path: Path, *, digests: bool = True) -> Iterator[Tree]:
         os.close(descriptor)
 
 
+def read_through(tree: Tree) -> None:
+    """Unpack every block of an open image, so that a damaged one raises its error now."""
+
+    def read(entry: Entry) -> None:
+        with entry.open() as file:
+            while file.read(1 << 20):
+                pass
+
+    parallel(read, tree.files(), workers=4)
+
+
 def _file_system_span(path: Path, size: int) -> tuple[int, int]:
     """The offset and the size of the file system within the image file."""
     verity = read_verity(path)

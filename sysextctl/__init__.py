@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from sysextctl.api.build import LockResult as LockResult
     from sysextctl.api.build import build as build
     from sysextctl.api.build import lock as lock
+    from sysextctl.api.check import check as check
+    from sysextctl.api.contents import diff as diff
+    from sysextctl.api.contents import find as find
+    from sysextctl.api.contents import inspect as inspect
     from sysextctl.api.keys import Signed as Signed
     from sysextctl.api.keys import keygen as keygen
     from sysextctl.api.keys import sign as sign
@@ -29,8 +33,13 @@ if TYPE_CHECKING:
     from sysextctl.api.verify import Verified as Verified
     from sysextctl.api.verify import verify as verify
     from sysextctl.arch import Arch as Arch
+    from sysextctl.builder.checks.findings import CheckReport as CheckReport
+    from sysextctl.builder.checks.findings import Finding as Finding
+    from sysextctl.builder.comparison import Difference as Difference
     from sysextctl.builder.index import Image as Image
+    from sysextctl.builder.inventory import Inspection as Inspection
     from sysextctl.builder.pipeline import BuiltImage as BuiltImage
+    from sysextctl.builder.sbom_query import PackageMatch as PackageMatch
     from sysextctl.errors import BuildError as BuildError
     from sysextctl.errors import DownloadError as DownloadError
     from sysextctl.errors import InputError as InputError
@@ -42,6 +51,12 @@ if TYPE_CHECKING:
     from sysextctl.signing.keys import GeneratedKeys as GeneratedKeys
 
 _EXPORTS = {
+    "api.check": "check",
+    "api.contents": "diff find inspect",
+    "builder.checks.findings": "CheckReport Finding",
+    "builder.comparison": "Difference",
+    "builder.inventory": "Inspection",
+    "builder.sbom_query": "PackageMatch",
     "api.build": "LockResult LockedDownload build lock",
     "api.keys": "Signed keygen sign",
     "api.project": "RecipeSummary init list_recipes schema",

@@ -54,6 +54,7 @@ def build(
         url=workspace.project.url,
         signer=find_signer(Path(keys) if keys else None, passphrase),
         progress=workspace.settings.progress,
+        whole_project=not extensions,
     )
     resolution = workspace.resolver(locked=locked).resolve(wants)
     if locked:

@@ -1,0 +1,1 @@
+"""Static checks: the faults of an image that can be seen without booting it."""

@@ -1,0 +1,72 @@
+"""What checks report."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from sysextctl.arch import Arch
+from sysextctl.builder.stored import Record
+
+Severity = Literal["error", "warning", "not-checked", "waived"]
+
+# Control characters, those that reorder text, and the stand-ins for bytes that are not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A stranger's text, as one line that is safe for a terminal and for JSON."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1].replace(r"\udc", r"\x"), text)
+
+
+class Finding(Record, frozen=True, kw_only=True):
+    rule: str
+    severity: Severity
+    path: str  # in the image; empty if the finding is about the image as a whole
+    message: str
+    reason: str  # why the rule exists
+    remedy: str
+    waiver: str = ""  # why it was waived
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message} [{self.rule}]" if self.path else f"{self.message} [{self.rule}]"
+
+
+class ImageReport(Record, frozen=True, kw_only=True):
+    file: str
+    name: str  # as it is installed
+    architecture: Arch | None
+    host: str
+    findings: tuple[Finding, ...]
+
+
+class CheckReport(Record, frozen=True, kw_only=True):
+    ok: bool  # no finding is an error
+    images: tuple[ImageReport, ...]
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    severity: Severity
+    reason: str
+    remedy: str
+
+    def broken(self, path: str, message: str) -> Finding:
+        return self._finding(self.severity, path, message, self.remedy)
+
+    def warning(self, path: str, message: str) -> Finding:
+        """A mild case of a rule that is otherwise an error."""
+        return self._finding("warning", path, message, self.remedy)
+
+    def unchecked(self, path: str, message: str) -> Finding:
+        return self._finding("not-checked", path, message, "")
+
+    def _finding(self, severity: Severity, path: str, message: str, remedy: str) -> Finding:
+        return Finding(
+            rule=self.id,
+            severity=severity,
+            path=printable(path),
+            message=printable(message),
+            reason=self.reason,
+            remedy=remedy,
+        )

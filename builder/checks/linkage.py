@@ -1,0 +1,174 @@
+"""Whether the image's programs and scripts would start: their machine, loader, libraries and interpreter."""
+
+import posixpath
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from sysextctl.builder.checks import rules
+from sysextctl.builder.checks.findings import Finding, Rule
+from sysextctl.builder.checks.paths import Resolved, is_below, search
+from sysextctl.builder.checks.subject import Node
+from sysextctl.builder.elf import Elf, ElfError, glibc_release
+from sysextctl.builder.tree import Entry
+from sysextctl.errors import abridged
+
+_NOT_FOR_THE_CPU = ("/usr/lib/debug", "/usr/lib/firmware")
+_PORTABLE_MACHINES = ("bpf", "none")
+_SHEBANG_BYTES = 256  # all that Linux reads
+
+
+def check_programs(node: Node) -> Iterator[Finding]:
+    wanted: str | None = node.subject.architecture or node.host.architecture
+    native = []
+    for entry in node.files:
+        elf = None if any(is_below(entry.path, folder) for folder in _NOT_FOR_THE_CPU) else node.elf(entry)
+        if isinstance(elf, ElfError):
+            yield rules.ELF_DAMAGED.broken(entry.path, f"starts like an ELF file, but {elf}")
+        elif elf and elf.machine not in _PORTABLE_MACHINES:
+            if elf.machine != wanted:
+                message = f"is built for {elf.machine}, not {wanted or 'x86-64 or arm64'}"
+                yield rules.ELF_MACHINE.broken(entry.path, message)
+            elif node.host.architecture not in (None, wanted):
+                yield rules.ELF_MACHINE.broken(
+                    entry.path, f"is built for {wanted}, but the host is {node.host.architecture}"
+                )
+            else:
+                native.append((entry, elf))
+    loaded: set[str] = set()
+    # Programs first: a library that one of them loads is judged with that program's search path.
+    for entry, elf in sorted(native, key=lambda pair: not pair[1].interpreter):
+        if entry.path not in loaded:
+            yield from _Load(node, entry, elf, loaded).findings()
+
+
+class _Load:
+    """One start of a program, or one dlopen of a library that no program in the image needs."""
+
+    def __init__(self, node: Node, entry: Entry, elf: Elf, loaded: set[str]) -> None:
+        self._node, self._entry, self._elf, self._loaded = node, entry, elf, loaded
+        self._libraries: dict[str, Entry | None] = {}
+        # We cannot know the search path of a plugin's program, nor that of a loader from the image.
+        self._any_folder = not elf.interpreter
+
+    def findings(self) -> Iterator[Finding]:
+        if interpreter := self._elf.interpreter:
+            loader = self._node.resolve(interpreter)
+            if not loader.runnable:
+                yield _unrunnable(self._node, rules.ELF_INTERPRETER, self._entry.path, interpreter, loader)
+                if loader.certain:
+                    return
+            self._libraries[posixpath.basename(interpreter)] = loader.entry
+            self._any_folder = loader.entry is not None and self._node.ships(loader.entry)
+        queue = deque([(self._entry, self._elf, list[str]())])
+        seen = {self._entry.path}
+        while queue:
+            entry, elf, inherited = queue.popleft()
+            rpath = inherited if elf.runpath else [*_expanded(elf.rpath, entry), *inherited]
+            folders = _expanded(elf.runpath, entry) if elf.runpath else rpath
+            for name in elf.needed:
+                if name in self._libraries:
+                    continue
+                found = self._find(name, folders, entry)
+                library = self._libraries[name] = found.entry
+                if not library:
+                    yield self._not_found(entry, name, found)
+                elif library.path not in seen and isinstance(inner := self._node.elf(library), Elf):
+                    seen.add(library.path)
+                    self._loaded.add(library.path)
+                    queue.append((library, inner, rpath))
+            yield from self._symbol_versions(entry, elf)
+
+    def _find(self, name: str, folders: Sequence[str], user: Entry) -> Resolved:
+        node = self._node
+        if "/" in name:
+            return node.resolve(_expanded([name], user)[0])
+        certain = True
+        for folder in (*folders, *node.host.library_folders()):
+            found = search(node.lookup, [folder], name)
+            elf = node.elf(found.entry) if found.entry else None
+            if found.entry and not (isinstance(elf, Elf) and elf.machine != self._elf.machine):
+                return found
+            certain &= found.certain
+        cached = search(node.host.lookup, node.host.cached_library_folders, name)
+        if cached.entry:
+            return cached
+        if self._any_folder and node.namesake(name):
+            return node.resolve(node.namesake(name))
+        return Resolved(name, None, certain and cached.certain)
+
+    def _not_found(self, user: Entry, name: str, found: Resolved) -> Finding:
+        rule, place = rules.ELF_LIBRARY, self._entry.path
+        what = f"needs {name}" if user is self._entry else f"needs {name} (through {user.path})"
+        if elsewhere := self._node.namesake(name):
+            message = f"{what}, which the image has at {elsewhere}, where the loader does not look"
+            after_ldconfig = posixpath.dirname(elsewhere) in self._node.host.cached_library_folders
+            if after_ldconfig:
+                return rule.warning(place, f"{message} until ldconfig has run")
+            return rule.broken(place, message) if found.certain else rule.warning(place, message)
+        return self._node.missing(rule, place, what, found)
+
+    def _symbol_versions(self, user: Entry, elf: Elf) -> Iterator[Finding]:
+        rule, host = rules.ELF_SYMBOL_VERSION, self._node.host
+        glibc, unknown = list[str](), list[str]()
+        for name, versions in elf.version_needs.items():
+            if not (library := self._libraries.get(name)):
+                continue
+            provider = self._node.elf(library)
+            if not isinstance(provider, Elf):
+                glibc += filter(glibc_release, versions)
+                unknown += (version for version in versions if not glibc_release(version))
+                continue
+            lacking = sorted(set(versions) - provider.version_definitions)
+            if lacking and provider.version_definitions:  # the loader lets a library without versions pass
+                yield rule.broken(user.path, f"needs {abridged(lacking, 3)}, which {library.path} lacks")
+        if newest := max(glibc, key=glibc_release, default=""):
+            if host.glibc and glibc_release(newest) > host.glibc:
+                yield rule.broken(
+                    user.path, f"needs {newest}, but the host has glibc {'.'.join(map(str, host.glibc))}"
+                )
+            elif not host.glibc and glibc_release(newest) > host.glibc_at_least:
+                unknown.append(newest)
+        if unknown:
+            yield rule.unchecked(
+                user.path, f"needs {abridged(unknown, 3)}; {host.name} does not say what the host has"
+            )
+
+
+def _expanded(folders: Sequence[str], user: Entry) -> list[str]:
+    """A relative folder starts at a service's working directory, which is the root."""
+    origin = posixpath.dirname(user.path)
+    values = {"ORIGIN": origin, "LIB": "lib64"}
+    token = re.compile(r"\$(?:(ORIGIN|LIB)\b|\{(ORIGIN|LIB)\})")
+    return [posixpath.join("/", token.sub(lambda m: values[m[1] or m[2]], folder)) for folder in folders]
+
+
+def check_scripts(node: Node) -> Iterator[Finding]:
+    rule = rules.SCRIPT_INTERPRETER
+    for entry in node.files:
+        start = entry.read(_SHEBANG_BYTES) if entry.mode & 0o111 else b""
+        if start.startswith(b"\xef\xbb\xbf#!"):
+            yield rule.broken(entry.path, "has a byte order mark before its #!")
+        if not start.startswith(b"#!"):
+            continue
+        words = re.findall(r"[^ \t]+", start[2:].partition(b"\n")[0].decode(errors="surrogateescape"))
+        if words and words[-1].endswith("\r"):
+            yield rule.broken(entry.path, "has CRLF line endings, so its #! line ends in a carriage return")
+        elif not words or not words[0].startswith("/"):
+            yield rule.broken(entry.path, "has no absolute path on its #! line")
+        else:
+            through_env = posixpath.basename(words[0]) == "env"
+            named = [word for word in words[1:] if through_env and word[0] != "-" and "=" not in word]
+            for command in (words[0], *named[:1]):
+                found = node.command(command)
+                if not found.runnable:
+                    yield _unrunnable(node, rule, entry.path, command, found)
+
+
+def _unrunnable(node: Node, rule: Rule, place: str, interpreter: str, found: Resolved) -> Finding:
+    what = f"needs the interpreter {interpreter}"
+    if found.entry:
+        return rule.broken(place, f"{what}, which is not an executable file")
+    if found.certain and not node.namesake(found.path):  # even outside /usr: nothing provisions a loader
+        return rule.broken(place, f"{what}, which is neither in the image nor on the host")
+    return node.missing(rule, place, what, found)

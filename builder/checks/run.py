@@ -1,0 +1,70 @@
+"""Applies the rules, and then the waivers."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from sysextctl.builder.checks import layout, linkage, metadata, sets, units
+from sysextctl.builder.checks.findings import Finding, printable
+from sysextctl.builder.checks.host import Host
+from sysextctl.builder.checks.rules import RULES
+from sysextctl.builder.checks.subject import Node, Subject
+from sysextctl.errors import NOWHERE, InputError, Place, did_you_mean
+
+_CHECKS = (
+    metadata.check_metadata,
+    layout.check_placement,
+    layout.check_host_paths,
+    layout.check_attributes,
+    layout.check_links,
+    linkage.check_programs,
+    linkage.check_scripts,
+    units.check_units,
+    sets.check_builtins,
+)
+_ORDER = ("error", "warning", "waived", "not-checked")
+
+
+def check_image(subject: Subject, host: Host, others: Sequence[Subject] = ()) -> list[Finding]:
+    """The image's own faults. The others of its set only supply files that it may use."""
+    node = _node(subject, host, others)
+    return _waived(itertools.chain.from_iterable(check(node) for check in _CHECKS), subject)
+
+
+def check_membership(
+    subject: Subject, host: Host, others: Sequence[Subject], *, whole: bool
+) -> list[Finding]:
+    """Its faults as one of a set. Only paths are read, never a file's content."""
+    return _waived(sets.check_set(_node(subject, host, others), whole), subject)
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(dict.fromkeys(findings), key=lambda finding: _ORDER.index(finding.severity))
+
+
+def require_known_rules(waive: Mapping[str, str], place: Place = NOWHERE) -> None:
+    for name, reason in waive.items():
+        if name not in RULES:
+            raise InputError(
+                f"there is no rule '{name}' to waive", place=place.at(name), remedy=did_you_mean(name, RULES)
+            )
+        if not reason.strip():
+            raise InputError(
+                f"the waiver of '{name}' has no reason",
+                place=place.at(name),
+                remedy="say why the image is sound all the same",
+            )
+
+
+def _node(subject: Subject, host: Host, others: Sequence[Subject]) -> Node:
+    return Node(subject, host, [other for other in others if subject.shares_a_node_with(other)])
+
+
+def _waived(findings: Iterable[Finding], subject: Subject) -> list[Finding]:
+    return by_severity(
+        replace(finding, severity="waived", waiver=printable(subject.waive[finding.rule]))
+        if finding.rule in subject.waive and finding.severity != "not-checked"
+        else finding
+        for finding in findings
+    )

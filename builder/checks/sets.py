@@ -1,0 +1,96 @@
+"""Whether an image can share a node with the others."""
+
+from collections.abc import Iterator
+
+from sysextctl import versions
+from sysextctl.builder.checks import rules
+from sysextctl.builder.checks.findings import Finding
+from sysextctl.builder.checks.subject import Node
+from sysextctl.builder.fields import split_requirement
+from sysextctl.builder.tree import Tree
+from sysextctl.errors import abridged
+
+# For each Kubernetes minor, the first recommended release of each containerd minor; the first entry also
+# stands for all later minors. From RELEASES.md in github.com/containerd/containerd, August 2026.
+RECOMMENDED_CONTAINERD = {
+    "1.30": ("2.1.0", "2.0.0", "1.7.13", "1.6.28"),
+    "1.31": ("2.1.0", "2.0.0", "1.7.20", "1.6.34"),
+    "1.32": ("2.1.0", "2.0.1", "1.7.24", "1.6.36"),
+    "1.33": ("2.1.0", "2.0.4", "1.7.24", "1.6.36"),
+    "1.34": ("2.1.3", "2.0.6", "1.7.28", "1.6.39"),
+    "1.35": ("2.2.0", "2.1.5", "1.7.28"),
+    "1.36": ("2.3.0", "2.2.0"),
+}
+
+
+def check_set(node: Node, whole: bool) -> Iterator[Finding]:
+    """`whole` says that the node gets no extensions but these and the host's own."""
+    for peer in node.peers:
+        if peer.name in node.subject.replaces:
+            yield rules.REPLACES.broken("", f"replaces {peer.name}, which is in the same set")
+        # The other side reports it if it replaces this one, and its waiver settles a conflict for both.
+        elif node.subject.name not in peer.replaces and (
+            rules.PATH_CONFLICT.id not in peer.waive or rules.PATH_CONFLICT.id in node.subject.waive
+        ):
+            for path in _shared_paths(node, peer.tree):
+                yield rules.PATH_CONFLICT.broken(path, f"is in {peer.name} too")
+    yield from _requirements(node, whole)
+    if node.subject.name == "kubernetes":
+        yield from _containerd_support(node, whole)
+
+
+def check_builtins(node: Node) -> Iterator[Finding]:
+    for builtin in node.builtins:
+        if builtin.name != node.subject.name and (paths := _shared_paths(node, builtin.tree)):
+            yield rules.BUILTIN_CONFLICT.broken(
+                "", f"the host's {builtin.name} also has {abridged(paths, 3)}"
+            )
+
+
+def _shared_paths(node: Node, other: Tree) -> list[str]:
+    shared = (entry for entry in node.entries if entry.path in other)
+    return [entry.path for entry in shared if not entry.kind == other[entry.path].kind == "directory"]
+
+
+def _versions_of(node: Node, name: str) -> tuple[list[str], bool]:
+    """The versions of an extension that the node may get, and whether that is the host's own."""
+    if given := [peer.version for peer in node.peers if peer.name == name]:
+        return given, False
+    return [builtin.version for builtin in node.builtins if builtin.name in (name, f"{name}-flatcar")], True
+
+
+def _requirements(node: Node, whole: bool) -> Iterator[Finding]:
+    rule = rules.REQUIRES
+    for requirement in node.subject.requires:
+        name, wanted = split_requirement(requirement)
+        found, builtin = _versions_of(node, name)
+        if found and (not wanted or any(versions.in_range(each, wanted) for each in found if each)):
+            continue
+        holder = "the host" if builtin else "the set"
+        if not all(found):
+            yield rule.unchecked("", f"requires {requirement}, and the version that {holder} has is unknown")
+        elif builtin and not whole:
+            yield rule.unchecked("", f"requires {requirement}; give that image too")
+        else:
+            have = f"{holder} has {abridged(found)}" if found else "neither the set nor the host has it"
+            yield rule.broken("", f"requires {requirement}, but {have}")
+
+
+def _containerd_support(node: Node, whole: bool) -> Iterator[Finding]:
+    rule, version = rules.CONTAINERD_SUPPORT, node.subject.version
+    found, builtin = _versions_of(node, "containerd")
+    if not found:
+        return
+    minor = versions.minor_of(version) if version else "of an unknown version"
+    if minor not in RECOMMENDED_CONTAINERD or not all(found):
+        yield rule.unchecked("", f"no support table covers Kubernetes {minor} with this containerd")
+        return
+    firsts = RECOMMENDED_CONTAINERD[minor]
+    ranges = [f">={firsts[0]}", *(f">={first}, {versions.minor_of(first)}" for first in firsts[1:])]
+    if not any(versions.in_range(each, fitting) for each in found for fitting in ranges):
+        pair = f"Kubernetes {minor} with {'the built-in ' if builtin else ''}containerd {abridged(found)}"
+        advice = f"is outside upstream's table, which has {'+, '.join(firsts)}+"
+        if builtin and not whole:
+            yield rule.unchecked("", f"no containerd image was given; {pair} {advice}")
+        else:
+            yield rule.broken("", f"{pair} {advice}")

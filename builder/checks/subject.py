@@ -1,0 +1,108 @@
+"""An image under check, and the node that it would be merged into."""
+
+import functools
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sysextctl.arch import Arch
+from sysextctl.builder.checks.findings import Finding, Rule
+from sysextctl.builder.checks.host import BuiltIn, Host
+from sysextctl.builder.checks.paths import UNKNOWN, Answer, Resolved, is_below, resolve, search
+from sysextctl.builder.elf import Elf, ElfError, read_elf
+from sysextctl.builder.fields import split_requirement
+from sysextctl.builder.tree import Entry, Tree
+
+# What systemd searches for a bare command, and the PATH that it gives to services.
+COMMAND_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    name: str  # as it is installed: NAME.raw
+    tree: Tree
+    version: str = ""  # empty if unknown
+    architecture: Arch | None = None  # of the nodes that it is meant for
+    requires: Sequence[str] = ()
+    replaces: Sequence[str] = ()
+    overrides: Sequence[str] = ()
+    waive: Mapping[str, str] = field(default_factory=dict)
+
+    def shares_a_node_with(self, other: "Subject") -> bool:
+        """Versions of one extension are alternatives, and so are architectures."""
+        return self.name != other.name and len({self.architecture, other.architecture} - {None}) < 2
+
+
+def merges(path: str) -> bool:
+    return is_below(path, "/usr") or is_below(path, "/opt")
+
+
+class Node:
+    """The files that a node has after the merge: the image's over its peers', over the host's."""
+
+    def __init__(self, subject: Subject, host: Host, peers: Sequence[Subject] = ()) -> None:
+        self.subject, self.host, self.peers = subject, host, peers
+        self.entries = [entry for entry in subject.tree.values() if merges(entry.path)]
+        self.files = [entry for entry in self.entries if entry.kind == "file"]
+        replaced = {name for image in (subject, *peers) for name in image.replaces}
+        self.builtins: list[BuiltIn] = [builtin for builtin in host.builtins if builtin.name not in replaced]
+        self._layers = [subject.tree, *(peer.tree for peer in peers), *(b.tree for b in self.builtins)]
+        at_hand = {peer.name for peer in peers} | {b.name.removesuffix("-flatcar") for b in self.builtins}
+        required = (split_requirement(requirement)[0] for requirement in subject.requires)
+        self._unseen = [name for name in required if name not in at_hand]
+        self._elves: dict[str, Elf | ElfError | None] = {}
+
+    def lookup(self, path: str) -> Answer:
+        if merges(path):
+            for layer in self._layers:
+                if path in layer:
+                    return layer[path]
+        return self.host.lookup(path) or (UNKNOWN if self._unseen and merges(path) else None)
+
+    def resolve(self, path: str) -> Resolved:
+        return resolve(self.lookup, path)
+
+    def command(self, name: str, folders: Sequence[str] = COMMAND_FOLDERS) -> Resolved:
+        return self.resolve(name) if name.startswith("/") else search(self.lookup, folders, name)
+
+    def ships(self, entry: Entry) -> bool:
+        return self.subject.tree.get(entry.path) is entry
+
+    def elf(self, entry: Entry) -> Elf | ElfError | None:
+        """None for another kind of file, and for one that we know by name only."""
+        if entry.path not in self._elves:
+            try:
+                self._elves[entry.path] = read_elf(entry) if entry.content or entry.opener else None
+            except ElfError as error:
+                self._elves[entry.path] = error
+        return self._elves[entry.path]
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, str]:
+        working = (
+            e for e in self.entries if e.kind == "file" or (e.kind == "link" and self.resolve(e.path).entry)
+        )
+        return {posixpath.basename(entry.path): entry.path for entry in working}
+
+    def namesake(self, path: str) -> str:
+        """Where else the image has a file of this one's name, if anywhere."""
+        return self._by_name.get(posixpath.basename(path), "")
+
+    def doubt(self) -> str:
+        """Why a path can be unknown."""
+        if self._unseen:
+            return f"it may come from {' or '.join(self._unseen)}, which was not given"
+        return f"{self.host.name} does not say whether the host has it"
+
+    def missing(self, rule: Rule, place: str, what: str, found: Resolved) -> Finding:
+        """The finding for a file that is not known to be there. `what` says who needs which."""
+        elsewhere = self.namesake(found.path)
+        outside = found.path.startswith("/") and not is_below(found.path, "/usr")
+        if outside:
+            return rule.unchecked(place, f"{what}, which lies outside /usr, where a node may get it later")
+        # A host that has the very program that the image ships, at another path, is too rare to wait for.
+        if elsewhere and (found.certain or self.resolve(elsewhere).runnable) and not self._unseen:
+            return rule.broken(place, f"{what}, but the image has it at {elsewhere}")
+        if found.certain:
+            return rule.broken(place, f"{what}, which is neither in the image nor on the host")
+        return rule.unchecked(place, f"{what}, which is not in the image; {self.doubt()}")

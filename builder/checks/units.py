@@ -1,0 +1,138 @@
+"""Whether the image's units would start, and could run their commands."""
+
+from collections.abc import Iterator
+
+from sysextctl.builder.checks import rules
+from sysextctl.builder.checks.findings import Finding
+from sysextctl.builder.checks.metadata import release_fields
+from sysextctl.builder.checks.paths import Resolved, is_below
+from sysextctl.builder.checks.subject import COMMAND_FOLDERS, Node
+from sysextctl.builder.checks.unit_files import UNIT_FOLDERS, Setting, Unit, programs, read_units, template_of
+from sysextctl.builder.elf import MAGIC
+
+_EXEC_KEYS = [
+    f"Exec{step}"
+    for step in ("Condition", "StartPre", "Start", "StartPost", "Reload", "StopPre", "Stop", "StopPost")
+]
+_OTHER_ROOT_KEYS = ("RootDirectory", "RootImage", "ExtensionImages", "ExtensionDirectories")
+_MOUNT_KEYS = ("BindPaths", "BindReadOnlyPaths", "MountImages")
+_GUARD_KEYS = ("ConditionPathExists", "ConditionFileIsExecutable", "ConditionFileNotEmpty")
+_SHIPPED_TYPES = (".service", ".socket", ".timer", ".path", ".target")  # generators make the others
+_TRUE = ("1", "yes", "y", "true", "t", "on")
+
+
+def check_units(node: Node) -> Iterator[Finding]:
+    units = read_units(node.subject.tree)
+    for unit in units.values():
+        yield from _commands(node, unit)
+        yield from _dependencies(node, unit)
+        if unit.path and unit.name.endswith(".service"):
+            yield from _service(unit)
+    yield from _starts(node, units)
+
+
+def _commands(node: Node, unit: Unit) -> Iterator[Finding]:
+    rule = rules.UNIT_COMMAND
+    section = "Socket" if unit.name.endswith(".socket") else "Service"
+    guarded = {setting.value for setting in unit.all("Unit", *_GUARD_KEYS)}
+    folders = [
+        folder for setting in unit.all(section, "ExecSearchPath") for folder in setting.value.split(":")
+    ]
+    for line, place in unit.all(section, *_EXEC_KEYS):
+        for prefixes, program in programs(line):
+            what = f"runs {program}"
+            if "%" in program or "|" in prefixes or unit.all(section, *_OTHER_ROOT_KEYS):
+                yield rule.unchecked(place, f"{what}, which only the running system can resolve")
+            elif not program or program.startswith("$") or ("/" in program and not program.startswith("/")):
+                yield rule.broken(
+                    place, f"runs '{program}', which is neither an absolute path nor a plain name"
+                )
+            elif (found := node.command(program, folders or COMMAND_FOLDERS)).entry:
+                if not found.runnable:
+                    yield rule.broken(
+                        place, f"{what}, which is not an executable file (mode {found.entry.mode:04o})"
+                    )
+                elif node.ships(found.entry) and not found.entry.read(len(MAGIC)).startswith((MAGIC, b"#!")):
+                    yield rule.warning(place, f"{what}, which is neither an ELF program nor a script with #!")
+            elif unit.all(section, *_MOUNT_KEYS):
+                yield rule.unchecked(place, f"{what}, which the unit's own mounts may provide")
+            elif program not in guarded:
+                finding = node.missing(rule, place, what, found)
+                ignored = "-" in prefixes and finding.severity == "error"
+                yield rule.warning(place, finding.message) if ignored else finding
+
+
+def _service(unit: Unit) -> Iterator[Finding]:
+    starts = [program for setting in unit.all("Service", "ExecStart") for program in programs(setting.value)]
+    kind = unit.last("Service", "Type")
+    if not starts:
+        only_stops = (
+            unit.all("Service", "ExecStop") and unit.last("Service", "RemainAfterExit").lower() in _TRUE
+        )
+        if kind not in ("", "oneshot") or not (only_stops or unit.all("Unit", "SuccessAction")):
+            yield rules.UNIT_INVALID.broken(unit.path, "has no ExecStart= in a [Service] section")
+    elif len(starts) > 1 and kind != "oneshot":
+        message = (
+            "is a further ExecStart= of a service that is not oneshot; an empty ExecStart= clears the first"
+        )
+        yield rules.UNIT_INVALID.broken(unit.all("Service", "ExecStart")[-1].place, message)
+    elif kind == "oneshot" and (restart := unit.last("Service", "Restart")) in ("always", "on-success"):
+        yield rules.UNIT_INVALID.broken(unit.path, f"is oneshot, which rules out Restart={restart}")
+
+
+def _triggered(unit: Unit) -> list[Setting]:
+    """The unit that a socket, timer or path starts."""
+    stem, _, kind = unit.name.rpartition(".")
+    if not unit.path or kind not in ("socket", "timer", "path"):
+        return []
+    per_connection = "@" if unit.last("Socket", "Accept").lower() in _TRUE else ""
+    named = unit.last(kind.title(), "Service" if kind == "socket" else "Unit")
+    return [Setting(named or f"{stem}{per_connection}.service", unit.path)]
+
+
+def _dependencies(node: Node, unit: Unit) -> Iterator[Finding]:
+    rule = rules.UNIT_DEPENDENCY
+    for name, place in unit.names("Unit", "Upholds", "Requires", "Requisite", "BindsTo") + _triggered(unit):
+        if "%" in name or not name.endswith(_SHIPPED_TYPES):
+            continue
+        folders = ("/etc/systemd/system", *UNIT_FOLDERS)
+        found = [node.resolve(f"{folder}/{each}") for folder in folders for each in (name, template_of(name))]
+        if not any(each.entry for each in found):
+            yield node.missing(rule, place, f"needs {name}", Resolved(name, None, found[-1].certain))
+    for path, place in unit.all("Service", "EnvironmentFile"):
+        if is_below(path, "/usr") and not set(path) & set("%*?[") and not (file := node.resolve(path)).entry:
+            yield node.missing(rule, place, f"reads {path}", file)
+
+
+def _starts(node: Node, units: dict[str, Unit]) -> Iterator[Finding]:
+    rule = rules.UNIT_NOT_STARTED
+    upheld = [setting for unit in units.values() for setting in unit.names("Unit", "Upholds")]
+    reload = release_fields(node.subject.tree, node.subject.name).get("EXTENSION_RELOAD_MANAGER", "")
+    if upheld and reload.lower() not in _TRUE:
+        message = (
+            f"upholds {upheld[0].value}, but without EXTENSION_RELOAD_MANAGER=1 systemd does not read it"
+        )
+        yield rule.broken(upheld[0].place, message)
+    pulled = {template_of(setting.value) for setting in upheld}
+    only_wanted = set[str]()  # by a target that systemd has already queued when the merge happens
+    for unit in units.values():
+        others = unit.names("Unit", *("Wants", "Requires", "BindsTo", "OnFailure", "OnSuccess")) + _triggered(
+            unit
+        )
+        names = {template_of(other.value) for other in others + unit.names("Service", "Sockets")}
+        (pulled if unit.path or not unit.name.endswith(".target") else only_wanted).update(names)
+    for unit in units.values():
+        if unit.path and unit.name not in pulled:
+            if unit.name in only_wanted:
+                yield rule.broken(unit.path, "is only wanted by a target, so a merge does not start it")
+            elif unit.all("Install", "WantedBy", "RequiredBy", "UpheldBy") and "@." not in unit.name:
+                yield rule.broken(unit.path, "has an [Install] section, but nothing in the image starts it")
+    for name in dict.fromkeys(setting.value for setting in upheld):
+        unit = units.get(template_of(name), Unit(name))
+        if (
+            unit.last("Service", "Type") == "oneshot"
+            and unit.last("Service", "RemainAfterExit").lower() not in _TRUE
+        ):
+            yield rules.UNIT_RESTART_LOOP.broken(
+                unit.path, f"{name} is an upheld oneshot, so it would run without end"
+            )
