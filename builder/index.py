@@ -83,6 +83,11 @@ class Image(Record, frozen=True, kw_only=True):
         """Whether nodes that follow releases may update to it."""
         return not self.withdrawn and not versions.is_prerelease(self.version)
 
+    @property
+    def parts(self) -> "tuple[Image | Attachment, ...]":
+        """Its files: each has `file`, `size` and `sha256`."""
+        return self, *self.attachments
+
     def digests(self) -> dict[str, str]:
         """The SHA-256 of the image and of each attachment, by file name."""
         return {self.file: self.sha256} | {item.file: item.sha256 for item in self.attachments}

@@ -23,10 +23,17 @@ if TYPE_CHECKING:
     from sysextctl.api.keys import Signed as Signed
     from sysextctl.api.keys import keygen as keygen
     from sysextctl.api.keys import sign as sign
+    from sysextctl.api.matrix import MissingImage as MissingImage
+    from sysextctl.api.matrix import missing_images as missing_images
     from sysextctl.api.project import RecipeSummary as RecipeSummary
     from sysextctl.api.project import init as init
     from sysextctl.api.project import list_recipes as list_recipes
     from sysextctl.api.project import schema as schema
+    from sysextctl.api.publishing import Publication as Publication
+    from sysextctl.api.publishing import PublishedImage as PublishedImage
+    from sysextctl.api.publishing import publish_images as publish_images
+    from sysextctl.api.publishing import republish as republish
+    from sysextctl.api.publishing import withdraw_images as withdraw_images
     from sysextctl.api.render import render_node as render_node
     from sysextctl.api.render import render_registries as render_registries
     from sysextctl.api.settings import Settings as Settings
@@ -48,6 +55,7 @@ if TYPE_CHECKING:
     from sysextctl.errors import VerificationError as VerificationError
     from sysextctl.progress import Progress as Progress
     from sysextctl.provision.plan import NodeOptions as NodeOptions
+    from sysextctl.publish.target import PublishError as PublishError
     from sysextctl.signing.keys import GeneratedKeys as GeneratedKeys
 
 _EXPORTS = {
@@ -60,6 +68,9 @@ _EXPORTS = {
     "api.build": "LockResult LockedDownload build lock",
     "api.keys": "Signed keygen sign",
     "api.project": "RecipeSummary init list_recipes schema",
+    "api.matrix": "MissingImage missing_images",
+    "api.publishing": "Publication PublishedImage publish_images republish withdraw_images",
+    "publish.target": "PublishError",
     "api.verify": "Verified verify",
     "builder.pipeline": "BuiltImage",
     "signing.keys": "GeneratedKeys",

@@ -25,6 +25,10 @@ COMMANDS = {
     "diff": "contents",
     "find": "contents",
     "render": "render",
+    "matrix": "publishing",
+    "publish": "publishing",
+    "withdraw": "publishing",
+    "republish": "publishing",
     "schema": "project",
     "completion": "completion",
 }

@@ -1,0 +1,120 @@
+"""Which of a project's images a store still lacks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from sysextctl import urls
+from sysextctl.api.publishing import open_store
+from sysextctl.api.settings import Settings, StrPath
+from sysextctl.api.verify import load_keyring
+from sysextctl.api.workspace import Workspace
+from sysextctl.arch import Arch
+from sysextctl.builder.index import INDEX_FILE, Image, Index
+from sysextctl.builder.inputs import gather
+from sysextctl.builder.manifest import MANIFEST_FILE
+from sysextctl.builder.plan import Plan
+from sysextctl.builder.store import Folder, load_index
+from sysextctl.errors import DownloadError, InputError, SysextError, VerificationError, abridged
+from sysextctl.publish.journal import read_state
+from sysextctl.signing.openpgp import Keyring
+
+_BY_DESTINATION = "name the store as `publish` does, not by its URL"
+
+
+@dataclass(frozen=True)
+class MissingImage:
+    """One job: `sysextctl build NAME@VERSION --arch ARCH` writes `file`."""
+
+    name: str
+    version: str
+    revision: int
+    arch: Arch
+    file: str
+
+
+def missing_images(
+    store: StrPath | None = None,
+    settings: Settings | None = None,
+    *,
+    keyring: StrPath | None = None,
+    locked: bool = False,
+    changed: bool = False,
+) -> list[MissingImage]:
+    """The project's images that the store's signed indexes do not list. It writes nothing.
+
+    `store` is a destination of `publish_images`, or a URL; by default the project's. With `changed`, images
+    whose inputs differ from those of the published one count too.
+    """
+    workspace = Workspace.open(settings, project_required=True)
+    settings = workspace.settings
+    location = workspace.project.url if store is None else str(store)
+    if location is None:
+        raise InputError("no store to compare with", remedy="name one, or set `url:` in the project file")
+    plans = workspace.resolver(locked=locked).resolve(workspace.wants()).plans
+    index_of = (_by_url if urls.is_url(location) else _by_destination)(
+        location, settings, cache(lambda: load_keyring(keyring, settings))
+    )
+    indexes = map(index_of, dict.fromkeys(plan.name for plan in plans))
+    published = {image.file: image for index in indexes if index for image in index.images}
+    differing = {
+        plan.file for plan in plans if plan.file in published and _differs(plan, published[plan.file])
+    }
+    if differing and not changed:
+        settings.progress.warn(
+            f"the recipe, the lock or sysextctl has changed since {abridged(sorted(differing), 4)} was "
+            "published; a fix reaches nodes only with a higher `revision`"
+        )
+    return [
+        MissingImage(plan.name, plan.version, plan.revision, plan.architecture, plan.file)
+        for plan in plans
+        if plan.file not in published or (changed and plan.file in differing)
+    ]
+
+
+def _by_destination(
+    location: str, settings: Settings, keyring: Callable[[], Keyring]
+) -> Callable[[str], Index | None]:
+    target = open_store(location, settings, writing=False)
+
+    def index_of(name: str) -> Index | None:
+        shelf = target.shelf(name)
+        if not shelf.names():
+            return None
+        state = read_state(shelf, name, keyring())
+        if state.unfinished:
+            # An empty matrix would skip the job that finishes it.
+            settings.progress.note(f"{name}: the last publish did not finish, so all its images are listed")
+            return None
+        return state.index
+
+    return index_of
+
+
+def _by_url(
+    location: str, settings: Settings, keyring: Callable[[], Keyring]
+) -> Callable[[str], Index | None]:
+    client = settings.client()
+
+    def index_of(name: str) -> Index | None:
+        folder = Folder(location, client) / name
+        try:
+            if folder.read(MANIFEST_FILE) is None and folder.read(INDEX_FILE) is None:
+                return None
+            return load_index(location, name, client, keyring())
+        except VerificationError as error:
+            error.remedy = f"if a publish was interrupted, {_BY_DESTINATION}"
+            raise
+        except DownloadError as error:
+            if error.status == 403:
+                error.remedy = f"S3 answers so for a file that is not there: {_BY_DESTINATION}"
+            raise
+
+    return index_of
+
+
+def _differs(plan: Plan, published: Image) -> bool:
+    try:
+        return gather(plan).key(published.packer, published.compression) != published.build_key
+    except SysextError:
+        return False  # a local source that only the building job has

@@ -1,0 +1,218 @@
+"""Publishing to a release store, withdrawing from it, and signing it again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sysextctl.api.settings import Settings, StrPath
+from sysextctl.api.verify import load_keyring
+from sysextctl.arch import Arch
+from sysextctl.builder.fields import parse_name
+from sysextctl.builder.index import Image, Index
+from sysextctl.errors import InputError, did_you_mean
+from sysextctl.publish import flat as flat_urls
+from sysextctl.publish.align import align
+from sysextctl.publish.destinations import open_target
+from sysextctl.publish.gather import gather
+from sysextctl.publish.publisher import Change, Publisher
+from sysextctl.publish.target import Target
+from sysextctl.signing.keys import find_signer, load_signer
+from sysextctl.signing.openpgp import Keyring, Signer
+
+Status = Literal["published", "skipped", "withdrawn"]
+
+
+@dataclass(frozen=True)
+class PublishedImage:
+    image: Image
+    """As the store's index has it."""
+    status: Status
+    """What this run did, or would do. `skipped` means that the store was so already."""
+    url: str | None
+    """Where nodes fetch it, if that is known."""
+
+
+@dataclass(frozen=True)
+class Publication:
+    images: list[PublishedImage]
+    extensions: list[str]
+    dry_run: bool
+
+
+def publish_images(
+    out: StrPath | Sequence[StrPath],
+    destination: StrPath,
+    settings: Settings | None = None,
+    *,
+    keys: StrPath | None = None,
+    passphrase: str | None = None,
+    keyring: StrPath | None = None,
+    flat: bool = False,
+    dry_run: bool = False,
+) -> Publication:
+    """Add the images of one or more output folders to a store, and sign its merged indexes.
+
+    Raises PublishError if a name is taken by other files, and VerificationError if the store or `out`
+    cannot be trusted. Both are looked for in all extensions before any is changed.
+    """
+    store = _Store.open(destination, settings, keys, passphrase, keyring, dry_run)
+    flat_shelf = store.target.flat_shelf() if flat else None
+    extensions = gather([Path(out)] if isinstance(out, str | Path) else [Path(folder) for folder in out])
+    changes = {}
+    for name, built in extensions.items():
+        publisher = store.publisher(name)
+        url = next((b.url for b in built if b.url), None) or publisher.index.url or store.target.url
+        if publisher.index.url not in (None, url):
+            store.settings.progress.warn(f"{name}: its transfers move from {publisher.index.url} to {url}")
+        changes[publisher] = Change(add=built, url=url)
+    # What an interrupted run decided, but never showed to nodes, is news too.
+    before = {image.file for p in changes for image in (p.state.shown.images if p.state.shown else ())}
+    indexes = store.change(changes, flat=flat_shelf is not None)
+
+    images = []
+    for publisher, index in indexes.items():
+        by_file = {image.file: image for image in index.images}
+        for item in extensions[index.name]:
+            image = by_file[item.image.file]
+            if image.withdrawn:
+                store.settings.progress.warn(f"{image.file} stays withdrawn; raise `revision` to replace it")
+            if image.sha256 != item.image.sha256 and store.signer and not dry_run:
+                align(item, image, publisher.shelf, store.signer, store.settings.progress)
+            images.append(_reported(index, image, "skipped" if image.file in before else "published"))
+    return Publication(images, list(extensions), dry_run)
+
+
+def withdraw_images(
+    destination: StrPath,
+    images: Sequence[str],
+    settings: Settings | None = None,
+    *,
+    keys: StrPath | None = None,
+    passphrase: str | None = None,
+    keyring: StrPath | None = None,
+    dry_run: bool = False,
+) -> Publication:
+    """Stop offering images as updates, for good. Their URLs keep working.
+
+    Each is `NAME@VERSION`, with `-rN` for a revision as in the file's name.
+    """
+    store = _Store.open(destination, settings, keys, passphrase, keyring, dry_run)
+    architectures = [Arch.parse(arch) for arch in store.settings.architectures] or list(Arch)
+    publishers: dict[str, Publisher] = {}
+    chosen: dict[str, Image] = {}
+    for text in [images] if isinstance(images, str) else images:
+        name, _, label = text.partition("@")
+        if not label:
+            raise InputError(f"'{text}' names no version", remedy="write NAME@VERSION, or NAME@VERSION-rN")
+        name = parse_name(name.lower())
+        publishers[name] = publishers.get(name) or store.publisher(name, existing=True)
+        found = [image for image in publishers[name].index.images if image.architecture in architectures]
+        named = [image for image in found if image.label.lstrip("v") == label.lstrip("vV")]
+        if not named:
+            remedy = did_you_mean(label, [image.label for image in found])
+            raise InputError(f"{text} is not published", place=publishers[name].shelf.place, remedy=remedy)
+        chosen |= {image.file: image for image in named}
+    indexes = store.change({publisher: Change(withdraw=chosen) for publisher in publishers.values()})
+    reported = [
+        _reported(index, image, "skipped" if chosen[image.file].withdrawn else "withdrawn")
+        for index in indexes.values()
+        for image in index.images
+        if image.file in chosen
+    ]
+    return Publication(reported, list(publishers), dry_run)
+
+
+def republish(
+    destination: StrPath,
+    extensions: Sequence[str] = (),
+    settings: Settings | None = None,
+    *,
+    keys: StrPath | None = None,
+    passphrase: str | None = None,
+    keyring: StrPath | None = None,
+) -> Publication:
+    """Finish what interrupted runs decided, and sign each index that these keys have not signed."""
+    store = _Store.open(destination, settings, keys, passphrase, keyring, dry_run=False)
+    named = [extensions] if isinstance(extensions, str) else extensions
+    names = [parse_name(name.lower()) for name in named] or flat_urls.extensions_in(store.target)
+    if names is None:
+        raise InputError("a registry cannot list its extensions", remedy="name them after the destination")
+    if not names:
+        raise InputError("nothing is published there", place=destination, remedy="check the destination")
+    store.change({store.publisher(name, existing=True): Change() for name in names})
+    return Publication([], names, dry_run=False)
+
+
+def open_store(destination: StrPath, settings: Settings, *, writing: bool) -> Target:
+    ca_file = Path(settings.ca_file) if settings.ca_file else None
+    return open_target(
+        str(destination), settings.client(), settings.progress, writing=writing, ca_file=ca_file
+    )
+
+
+@dataclass(frozen=True)
+class _Store:
+    target: Target
+    settings: Settings
+    signer: Signer | None  # only a dry run may have none
+    keyring: Keyring
+    dry_run: bool
+
+    @classmethod
+    def open(
+        cls,
+        destination: StrPath,
+        settings: Settings | None,
+        keys: StrPath | None,
+        passphrase: str | None,
+        keyring: StrPath | None,
+        dry_run: bool,
+    ) -> "_Store":
+        settings = settings or Settings()
+        target = open_store(destination, settings, writing=not dry_run)
+        signer = (find_signer if dry_run else load_signer)(Path(keys) if keys else None, passphrase)
+        return cls(target, settings, signer, _trusted(signer, keyring, settings), dry_run)
+
+    def publisher(self, name: str, *, existing: bool = False) -> Publisher:
+        publisher = Publisher(self.target.shelf(name), name, self.keyring, self.settings.progress)
+        if existing and publisher.state.index is None:
+            remedy = "check the name and the destination"
+            raise InputError(f"{name} is not published", place=publisher.shelf.place, remedy=remedy)
+        if publisher.state.unfinished:
+            self.settings.progress.note(f"{name}: the last publish was interrupted, or is still running")
+        return publisher
+
+    def change(self, changes: Mapping[Publisher, Change], *, flat: bool = False) -> dict[Publisher, Index]:
+        planned = {publisher: publisher.plan(change) for publisher, change in changes.items()}
+        if self.dry_run or self.signer is None:
+            return planned
+        for publisher, change in changes.items():
+            publisher.apply(change, self.signer)
+        if flat or flat_urls.is_flat(self.target):
+            built = [item for change in changes.values() for item in change.add]
+            flat_urls.flatten(self.target, built, self.signer, self.keyring, self.settings.progress)
+        return {publisher: publisher.index for publisher in changes}
+
+
+def _trusted(signer: Signer | None, named: StrPath | None, settings: Settings) -> Keyring:
+    """The keyring that nodes have, as far as we know it. It may hold earlier keys than the signer's."""
+    if signer is None:
+        return load_keyring(named, settings)
+    if not named:
+        project = settings.load_project(required=False)
+        if not project.keyring or not (project.folder / project.keyring).exists():
+            return signer.keyring
+    keyring = load_keyring(named, settings)
+    if set(keyring.fingerprints) & set(signer.keyring.fingerprints):
+        return keyring
+    cause = "lacks the signing key, so nodes that have it would refuse the release"
+    if named:
+        raise InputError(cause, place=named, remedy="sign with one of its keys, or add the new key to it")
+    settings.progress.warn(f"the project's keyring {cause}")
+    return signer.keyring
+
+
+def _reported(index: Index, image: Image, status: Status) -> PublishedImage:
+    url = index.url and f"{index.url}/{image.name}/{image.file.replace('+', '%2B')}"
+    return PublishedImage(image, status, url)

@@ -1,0 +1,145 @@
+"""`sysextctl publish`, `withdraw`, `republish` and `matrix`."""
+
+import json
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import sysextctl
+from sysextctl.cli.build import locked_option
+from sysextctl.cli.options import json_option, keyring_option, keys_option, with_settings
+from sysextctl.cli.output import examples, print_json, print_table
+
+if TYPE_CHECKING:
+    from sysextctl import Publication, Settings
+
+_MOST_JOBS = 256  # of one matrix in GitHub Actions
+
+_destination_argument = click.argument("destination", metavar="DEST")
+_dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Check all and say what would happen. It needs no secret key."
+)
+
+
+@click.command(
+    "publish",
+    epilog=examples(
+        "sysextctl publish dist /srv/www/extensions --keys keys",
+        "sysextctl publish dist s3://bucket/extensions --keys keys --dry-run",
+        "sysextctl publish artifacts github://example/sysexts --keys keys",
+        "sysextctl publish dist oci://registry.example.org/sysexts --keys keys",
+    ),
+)
+@click.argument("out", nargs=-1, required=True, metavar="OUT...")
+@_destination_argument
+@keys_option
+@keyring_option
+@click.option(
+    "--flat",
+    is_flag=True,
+    help="From now on, also serve each image and NAME.conf at the top, as the bakery does.",
+)
+@_dry_run_option
+@with_settings("file", "ca_file")
+@json_option
+def publish_command(as_json: bool, **arguments: Any) -> None:
+    """Add images to a release store, and sign its merged index.
+
+    OUT is an output folder, or a folder of them. DEST is a folder, s3://BUCKET/PREFIX,
+    github://OWNER/REPOSITORY or oci://REGISTRY/PREFIX.
+
+    Nothing that is published is ever dropped or changed. After an interruption, run it again.
+    """
+    _report(sysextctl.publish_images(**arguments), as_json, "already published")
+
+
+@click.command(
+    "withdraw",
+    epilog=examples(
+        "sysextctl withdraw s3://bucket/extensions kubernetes@1.36.4 --keys keys",
+        "sysextctl withdraw site containerd@2.3.4-r1 --arch arm64 --keys keys",
+    ),
+)
+@_destination_argument
+@click.argument("images", nargs=-1, required=True, metavar="NAME@VERSION[-rN]...")
+@click.option(
+    "--arch", "architectures", multiple=True, metavar="ARCH", help="Only this one.  [default: both]"
+)
+@keys_option
+@keyring_option
+@_dry_run_option
+@with_settings("file", "ca_file")
+@json_option
+def withdraw_command(
+    as_json: bool, architectures: tuple[str, ...], settings: "Settings", **arguments: Any
+) -> None:
+    """Stop offering a published image as an update.
+
+    Its URL keeps working, for nodes that pin its hash. Nodes that have it keep it until a higher version or
+    revision is published. A withdrawal cannot be undone.
+    """
+    settings = replace(settings, architectures=architectures)
+    _report(sysextctl.withdraw_images(settings=settings, **arguments), as_json, "already withdrawn")
+
+
+@click.command(
+    "republish",
+    epilog=examples(
+        "sysextctl republish s3://bucket/extensions --keys keys",
+        "sysextctl republish oci://registry.example.org/sysexts kubernetes containerd --keys keys",
+    ),
+)
+@_destination_argument
+@click.argument("extensions", nargs=-1, metavar="[NAME]...")
+@keys_option
+@keyring_option
+@with_settings("file", "ca_file")
+@json_option
+def republish_command(as_json: bool, **arguments: Any) -> None:
+    """Sign a store with new keys, or finish an interrupted publish.
+
+    It needs no images. Without names it takes every extension of the store.
+    """
+    publication = sysextctl.republish(**arguments)
+    if as_json:
+        return print_json(publication)
+    return print_table(("extension", "status"), ((name, "signed") for name in publication.extensions))
+
+
+@click.command(
+    "matrix",
+    epilog=examples(
+        "sysextctl matrix", 'echo "matrix=$(sysextctl matrix s3://bucket/extensions)" >> "$GITHUB_OUTPUT"'
+    ),
+)
+@click.argument("store", required=False, metavar="[DEST_OR_URL]")
+@click.option("--changed", is_flag=True, help="Also list published images whose recipe or lock has changed.")
+@keyring_option
+@locked_option
+@with_settings()
+@json_option
+def matrix_command(as_json: bool, settings: "Settings", **arguments: Any) -> None:
+    """List the images that a store lacks, as a GitHub Actions matrix.
+
+    Each entry has name, version, revision, arch and file. The store is the project file's `url` unless one
+    is named. It is one line of JSON, which --json indents.
+    """
+    jobs = [asdict(image) for image in sysextctl.missing_images(settings=settings, **arguments)]
+    if len(jobs) > _MOST_JOBS:
+        settings.progress.warn(
+            f"a matrix holds {_MOST_JOBS} of these {len(jobs)} images; run again for the rest"
+        )
+    matrix = {"include": jobs[:_MOST_JOBS]}
+    return print_json(matrix) if as_json else click.echo(json.dumps(matrix, separators=(",", ":")))
+
+
+def _report(publication: "Publication", as_json: bool, unchanged: str) -> None:
+    if as_json:
+        return print_json(publication)
+    rows = []
+    for item in publication.images:
+        status = f"would be {item.status}" if publication.dry_run else item.status
+        status = f"skipped: {unchanged}" if item.status == "skipped" else status
+        rows.append((item.url or f"{item.image.name}/{item.image.file}", item.image.sha256[:12], status))
+    return print_table(("image", "sha256", "status"), rows)

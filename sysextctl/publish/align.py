@@ -1,0 +1,33 @@
+"""Making an output folder agree with the store, where the store holds the same files in other bytes."""
+
+from msgspec.structs import replace
+
+from sysextctl.builder import output
+from sysextctl.builder.index import Image
+from sysextctl.builder.manifest import SIGNATURE_FILE
+from sysextctl.files import scratch_folder
+from sysextctl.progress import Progress
+from sysextctl.publish.gather import Built
+from sysextctl.publish.target import Shelf
+from sysextctl.signing.openpgp import Signer
+
+
+def align(built: Built, published: Image, shelf: Shelf, signer: Signer, progress: Progress) -> None:
+    """Otherwise a config rendered from that folder would pin a hash that no node can download."""
+    path, out = built.folder / published.file, built.folder.absolute().parent
+    differs = f"{path} has the same files as the published image in other bytes"
+    advice = "render configs with --from URL, to pin the published hash"
+    if built.folder.absolute().name != published.name:
+        progress.warn(f"{differs}; {advice}")
+        return
+    try:
+        with scratch_folder(out) as scratch:
+            staged = {part.file: shelf.download(part, scratch) for part in published.parts}
+            # With our build key, the next build leaves it alone.
+            image = replace(published, build_key=built.image.build_key, withdrawn=built.image.withdrawn)
+            signed = (built.folder / SIGNATURE_FILE).exists()
+            output.commit(out, [image], staged, scratch, built.url, signer if signed else None, progress)
+    except OSError as error:
+        progress.warn(f"{differs}, and cannot be replaced ({error.strerror}); {advice}")
+    else:
+        progress.note(f"{differs}; it is now the published one, so that rendered configs pin its hash")

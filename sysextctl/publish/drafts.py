@@ -1,0 +1,51 @@
+"""Signed notes of what a publisher is about to upload.
+
+A killed run leaves images that no index lists. The next run may have packed the same files into other bytes,
+and may not overwrite them, since their publisher may yet be alive. A draft tells it what they hold.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from sysextctl.builder.index import Image, Index, decode_index, encode_index
+from sysextctl.builder.stored import Record, decode_stored, encode_stored
+from sysextctl.digest import hash_bytes
+from sysextctl.errors import VerificationError
+from sysextctl.publish.target import Shelf, Upload
+from sysextctl.signing.openpgp import Keyring, Signer
+
+FORMAT_VERSION = 1
+
+_PREFIX = ".draft-"
+
+
+class _Draft(Record, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    index: bytes
+    signature: bytes  # of the index, not of a manifest, so that it can never be served to a node
+
+
+def write_draft(shelf: Shelf, index: Index, signer: Signer) -> None:
+    data = encode_index(index)
+    draft = encode_stored(_Draft(index=data, signature=signer.sign(data)))
+    shelf.create(Upload.of(_PREFIX + hash_bytes(draft)[:16], draft))
+
+
+def read_drafts(shelf: Shelf, names: Iterable[str], keyring: Keyring) -> Iterator[tuple[str, list[Image]]]:
+    """Each draft's name and images, but for those that no trusted key signed."""
+    for name in sorted(names):
+        if name.startswith(_PREFIX):
+            try:
+                draft = decode_stored(
+                    shelf.read(name) or b"", _Draft, FORMAT_VERSION, VerificationError, name, ""
+                )
+                keyring.verify(draft.index, draft.signature, name)
+                yield name, list(decode_index(draft.index, name).images)
+            except VerificationError:
+                continue
+
+
+def prune_drafts(shelf: Shelf, names: Iterable[str], index: Index, keyring: Keyring) -> None:
+    listed = {image.file for image in index.images}
+    for name, images in read_drafts(shelf, names, keyring):
+        if all(image.file in listed for image in images):
+            shelf.delete(name)

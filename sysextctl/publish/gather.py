@@ -1,0 +1,94 @@
+"""The images to publish, from one output folder or from those of many jobs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sysextctl import limits
+from sysextctl.builder.index import INDEX_FILE, Attachment, Image, decode_index, image_order
+from sysextctl.builder.manifest import MANIFEST_FILE, decode_manifest
+from sysextctl.digest import hash_bytes, hash_file
+from sysextctl.errors import InputError, VerificationError, abridged
+from sysextctl.files import read_bytes
+from sysextctl.publish.target import Upload
+from sysextctl.tasks import parallel
+
+_REBUILD = "build it again"
+
+
+@dataclass(frozen=True)
+class Built:
+    image: Image
+    folder: Path
+    url: str | None
+
+    def upload(self, part: Image | Attachment) -> Upload:
+        return Upload(part.file, part.size, part.sha256, self.folder / part.file)
+
+
+def gather(outs: Sequence[Path]) -> dict[str, list[Built]]:
+    """Each extension's images, oldest first, with every file checked against its index."""
+    found: dict[tuple[str, str], Built] = {}
+    url_of: dict[str, str] = {}
+    for built in (built for out in outs for folder in _folders(out) for built in _read(folder)):
+        image = built.image
+        first = found.setdefault((image.name, image.file), built)
+        if (first.image.tree_digest, first.image.format) != (image.tree_digest, image.format):
+            cause = f"differs from {first.folder / image.file}"
+            raise InputError(cause, place=built.folder / image.file, remedy="publish only one of them")
+        if built.url and url_of.setdefault(image.name, built.url) != built.url:
+            cause = f"was built for {built.url}, but other images of {image.name} for {url_of[image.name]}"
+            raise InputError(cause, place=built.folder, remedy="build all with one `url`")
+    parallel(
+        _check, [built.upload(part) for built in found.values() for part in built.image.parts], workers=4
+    )
+    extensions: dict[str, list[Built]] = {}
+    for built in sorted(found.values(), key=lambda built: (built.image.name, image_order(built.image))):
+        extensions.setdefault(built.image.name, []).append(built)
+    return extensions
+
+
+def _folders(out: Path) -> list[Path]:
+    """`out` is an extension's folder, an output folder, or a folder of those, as artifacts are downloaded."""
+    paths = [
+        path
+        for depth in ("", "*/", "*/*/", "*/*/*/")
+        for name in (INDEX_FILE, "*.raw")
+        for path in out.glob(depth + name)
+        if not any(part.startswith(".") for part in path.relative_to(out).parts)
+    ]
+    if not any(path.name == INDEX_FILE for path in paths):
+        cause = "holds no built images" if out.is_dir() else "no such folder"
+        raise InputError(cause, place=out, remedy="name the folder that `sysextctl build` wrote")
+    indexed = {path.parent for path in paths if path.name == INDEX_FILE}
+    # Images above an index are the flat copies of a store; any others have lost theirs.
+    above = {parent for folder in indexed for parent in folder.parents}
+    return sorted(indexed | ({path.parent for path in paths} - above))
+
+
+def _read(folder: Path) -> Iterable[Built]:
+    if missing := [name for name in (INDEX_FILE, MANIFEST_FILE) if not (folder / name).is_file()]:
+        raise VerificationError(f"has no {missing[0]}", place=folder, remedy=_REBUILD)
+    data = read_bytes(folder / INDEX_FILE, limits.METADATA_BYTES)
+    manifest = read_bytes(folder / MANIFEST_FILE, limits.METADATA_BYTES)
+    if decode_manifest(manifest, folder / MANIFEST_FILE).get(INDEX_FILE) != hash_bytes(data):
+        cause = f"is not the file that {MANIFEST_FILE} lists"
+        raise VerificationError(cause, place=folder / INDEX_FILE, remedy=_REBUILD)
+    index = decode_index(data, folder / INDEX_FILE)
+    if unlisted := {path.name for path in folder.glob("*.raw")} - {image.file for image in index.images}:
+        raise InputError(
+            f"does not list {abridged(sorted(unlisted))}, which would be left out",
+            place=folder / INDEX_FILE,
+            remedy="keep each job's output in a folder of its own, as one index overwrites another "
+            "(no `merge-multiple`); or remove the stray image",
+        )
+    return (Built(image, folder, index.url) for image in index.images)
+
+
+def _check(upload: Upload) -> None:
+    path = upload.source
+    assert isinstance(path, Path)
+    if not path.is_file():
+        raise VerificationError(f"is missing, though {INDEX_FILE} lists it", place=path, remedy=_REBUILD)
+    if path.stat().st_size != upload.size or hash_file(path) != upload.sha256:
+        raise VerificationError(f"does not have the SHA-256 in {INDEX_FILE}", place=path, remedy=_REBUILD)

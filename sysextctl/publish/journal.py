@@ -1,0 +1,188 @@
+"""The point at which a release is decided, and how the files that nodes read catch up with it.
+
+Nodes read index.json, SHA256SUMS and SHA256SUMS.gpg, which no store replaces in one step. So a publisher
+first stores all of them, signed, as one file: the next journal entry. That write fails if a rival took the
+number, and the loser merges again. Anyone may then copy the newest entry into place, any number of times.
+So nothing is ever locked, and a run that finishes another's work trusts only what was signed.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from sysextctl.builder.index import INDEX_FILE, Index, decode_index
+from sysextctl.builder.manifest import MANIFEST_FILE, SIGNATURE_FILE, decode_manifest, metadata_files
+from sysextctl.builder.stored import Record, decode_stored, encode_stored
+from sysextctl.digest import hash_bytes
+from sysextctl.errors import VerificationError
+from sysextctl.publish.merge import united
+from sysextctl.publish.target import PublishError, Shelf, Upload
+from sysextctl.signing.openpgp import Keyring, Signer
+
+FORMAT_VERSION = 1
+ENTRIES_KEPT = 3
+
+_SIGNED_FILES = (INDEX_FILE, MANIFEST_FILE, SIGNATURE_FILE)
+_ENTRY_NAME = re.compile(r"\.journal-([0-9]{8})")
+_DIGESTS_KEPT = 60
+_LOOKS = 20
+
+
+class _Entry(Record, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    files: dict[str, bytes]
+    supersedes: tuple[str, ...] = ()
+    """The SHA-256 of earlier files. Unsigned: it only tells an unfinished run from damage."""
+
+
+@dataclass(frozen=True)
+class Release:
+    """An index and the files that show it to nodes, all vouched for by a trusted signature."""
+
+    index: Index
+    files: Mapping[str, bytes]
+
+    def is_by(self, signer: Signer) -> bool:
+        return signer.has_signed(self.files[MANIFEST_FILE], self.files[SIGNATURE_FILE])
+
+
+@dataclass(frozen=True)
+class State:
+    """An extension's shelf at one look."""
+
+    names: set[str]
+    number: int = 0
+    index: Index | None = None
+    """All that is published, or decided and on its way."""
+    release: Release | None = None
+    """The signed form of `index`, if it has one."""
+    shown: Index | None = None
+    """What nodes see, if they can verify it."""
+    stale: tuple[str, ...] = ()
+    """The files of `release` that nodes do not see yet."""
+    digests: tuple[str, ...] = ()
+
+    @property
+    def unfinished(self) -> bool:
+        return bool(self.stale) or (self.index is not None and self.release is None)
+
+
+def read_state(shelf: Shelf, extension: str, keyring: Keyring) -> State:
+    names = shelf.names()
+    for _ in range(_LOOKS):
+        try:
+            return _read_state(shelf, names, extension, keyring)
+        except VerificationError:
+            earlier, names = names, shelf.names()
+            if _numbers(earlier)[-1:] == _numbers(names)[-1:]:  # else a rival wrote while we read
+                raise
+    raise busy(shelf)
+
+
+def commit(shelf: Shelf, state: State, index: Index, signer: Signer) -> bool:
+    """Decide that `index` follows `state`, unless a rival has decided otherwise."""
+    files = metadata_files(index)
+    files[SIGNATURE_FILE] = signer.sign(files[MANIFEST_FILE])
+    entry = _Entry(files=files, supersedes=state.digests[:_DIGESTS_KEPT])
+    return shelf.create(Upload.of(_entry_name(state.number + 1), encode_stored(entry)))
+
+
+def show(shelf: Shelf, state: State) -> None:
+    """Copy the release into place. A rival's may be newer, so read the state again afterwards."""
+    assert state.release is not None
+    shelf.replace([Upload.of(name, state.release.files[name]) for name in state.stale], state.release.index)
+
+
+def prune(shelf: Shelf, state: State) -> None:
+    for number in _numbers(state.names)[:-ENTRIES_KEPT]:
+        shelf.delete(_entry_name(number))
+
+
+def has_index(names: set[str]) -> bool:
+    return INDEX_FILE in names or bool(_numbers(names))
+
+
+def busy(shelf: Shelf) -> PublishError:
+    return PublishError(
+        "keeps changing, or does not show what was just written",
+        place=shelf.place,
+        remedy="nothing is lost: let other publishers finish, and run the command again",
+    )
+
+
+def _read_state(shelf: Shelf, names: set[str], extension: str, keyring: Keyring) -> State:
+    live = {name: data for name in _SIGNED_FILES if (data := shelf.read(name)) is not None}
+    digests = {name: hash_bytes(data) for name, data in live.items()}
+    state = State(names, max(_numbers(names), default=0), digests=tuple(digests.values()))
+    try:
+        shown = _verified(live, extension, keyring, shelf.place) if live else None
+    except VerificationError:
+        if not state.number:
+            raise
+        shown = None
+    if not state.number:
+        return replace(state, index=shown.index, release=shown, shown=shown.index) if shown else state
+
+    place = shelf.place_of(_entry_name(state.number))
+    remedy = "remove it if the store passes `sysextctl verify`"
+    data = shelf.read(_entry_name(state.number)) or b""
+    entry = decode_stored(data, _Entry, FORMAT_VERSION, VerificationError, place, remedy)
+    known = [*(hash_bytes(entry.files.get(name, b"")) for name in _SIGNED_FILES), *entry.supersedes]
+    strange = [name for name, digest in digests.items() if digest not in known]
+    state = replace(
+        state, shown=shown.index if shown else None, digests=tuple(dict.fromkeys([*state.digests, *known]))
+    )
+    if shown and strange and live[MANIFEST_FILE] == entry.files.get(MANIFEST_FILE):
+        return replace(state, index=shown.index, release=shown)  # signed again in place, maybe by a new key
+
+    decided = _verified(entry.files, extension, keyring, place)
+    if strange and not shown:
+        raise VerificationError(
+            "is not what was last published, and no trusted signature vouches for it",
+            place=shelf.place_of(strange[0]),
+            remedy="find out who changed it; then delete it, and the next publish restores the signed one",
+        )
+    # Another program may have signed a change in place, and an old entry may have been replayed.
+    index = united(shown.index, decided.index, shelf.place) if shown else decided.index
+    if shown and strange and index == shown.index:
+        return replace(state, index=index, release=shown)
+    if index != decided.index:
+        return replace(state, index=index)
+    stale = tuple(
+        name
+        for name, data in decided.files.items()
+        if (digests.get(name) if name in _SIGNED_FILES else shelf.sha256(name)) != hash_bytes(data)
+    )
+    return replace(state, index=index, release=decided, stale=stale)
+
+
+def _verified(files: Mapping[str, bytes], extension: str, keyring: Keyring, place: str) -> Release:
+    if missing := [name for name in _SIGNED_FILES if name not in files]:
+        raise VerificationError(
+            f"has no {missing[0]}, so nothing vouches for what is there",
+            place=place,
+            remedy="if you trust it, sign it with `sysextctl sign`; else publish to an empty place",
+        )
+    keyring.verify(files[MANIFEST_FILE], files[SIGNATURE_FILE], f"{place}/{SIGNATURE_FILE}")
+    listed = decode_manifest(files[MANIFEST_FILE], f"{place}/{MANIFEST_FILE}")
+    transfers = sorted(set(files) - set(_SIGNED_FILES))
+    for name in [*transfers, INDEX_FILE]:
+        if listed.get(name) != hash_bytes(files[name]):
+            raise VerificationError(
+                f"is not the file that the signed {MANIFEST_FILE} lists",
+                place=f"{place}/{name}",
+                remedy="find out who changed it, and restore it from a good copy",
+            )
+    index = decode_index(files[INDEX_FILE], f"{place}/{INDEX_FILE}")
+    if index.name != extension:
+        cause = f"holds the index of {index.name}, not of {extension}"
+        raise VerificationError(cause, place=place, remedy="restore the folder from a good copy")
+    return Release(index, {name: files[name] for name in [*transfers, *_SIGNED_FILES]})
+
+
+def _numbers(names: Iterable[str]) -> list[int]:
+    return sorted(int(found[1]) for name in names if (found := _ENTRY_NAME.fullmatch(name)))
+
+
+def _entry_name(number: int) -> str:
+    return f".journal-{number:08}"

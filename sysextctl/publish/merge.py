@@ -1,0 +1,39 @@
+"""The rules of an index's growth: images are only added, and a name keeps its bytes."""
+
+from msgspec.structs import replace
+
+from sysextctl.builder.index import Image, Index
+from sysextctl.errors import VerificationError
+from sysextctl.publish.target import PublishError
+
+
+def require_same(published: Image, built: Image, place: str) -> None:
+    """Whether the packer gave the same bytes does not matter; what a node would get does."""
+    if published.tree_digest != built.tree_digest:
+        raise taken(built, "is already published with other files in it", place)
+    if published.format != built.format:
+        raise taken(built, f"is already published as {published.format}, not as {built.format}", place)
+
+
+def taken(built: Image, cause: str, place: str, otherwise: str = "") -> PublishError:
+    return PublishError(
+        f"{cause}, and published bytes never change",
+        place=place,
+        remedy=f"raise `revision` above {built.revision} for {built.name}, in its recipe or in sysext.yaml, "
+        f"and build again{otherwise}",
+    )
+
+
+def united(older: Index, newer: Index, place: str) -> Index:
+    """All that either of two signed indexes says. A withdrawal in one holds for both."""
+    images = {image.file: image for image in newer.images}
+    for image in older.images:
+        other = images.setdefault(image.file, image)
+        if other.sha256 != image.sha256:
+            raise VerificationError(
+                f"the index and the journal give {image.file} different bytes, so it was replaced in place",
+                place=place,
+                remedy="restore the published image; or delete the .journal files, to accept the change",
+            )
+        images[image.file] = replace(other, withdrawn=image.withdrawn or other.withdrawn)
+    return newer.with_images(images.values())

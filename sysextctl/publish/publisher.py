@@ -1,0 +1,167 @@
+"""Changing one extension in a store: upload, decide, show, and look again until nothing is left to do."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from sysextctl.builder.index import Attachment, Image, Index
+from sysextctl.errors import abridged
+from sysextctl.files import human_size
+from sysextctl.progress import Progress
+from sysextctl.publish import journal
+from sysextctl.publish.drafts import prune_drafts, read_drafts, write_draft
+from sysextctl.publish.gather import Built
+from sysextctl.publish.merge import require_same, taken
+from sysextctl.publish.target import PublishError, Shelf, Upload
+from sysextctl.signing.openpgp import Keyring, Signer
+from sysextctl.tasks import parallel
+
+_ROUNDS = 50
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one run wants of an extension."""
+
+    add: Sequence[Built] = ()
+    withdraw: Collection[str] = ()
+    url: str | None = None
+
+
+class Publisher:
+    """Making one reads the store, and writes nothing."""
+
+    def __init__(self, shelf: Shelf, name: str, keyring: Keyring, progress: Progress) -> None:
+        self.shelf = shelf
+        self.name = name
+        self._keyring = keyring
+        self._progress = progress
+        self._stored: dict[str, Image] = {}  # in the store with their attachments, though maybe in no index
+        self._present: set[str] = set()  # in the store with our bytes, but maybe without attachments
+        self._look()
+
+    @property
+    def index(self) -> Index:
+        return self.state.index or Index(name=self.name)
+
+    @property
+    def published(self) -> dict[str, Image]:
+        return {image.file: image for image in self.index.images}
+
+    def plan(self, change: Change) -> Index:
+        """The index that the change would give. Raises if it must be refused."""
+        new = self._new(change)
+        for built in new:
+            place, largest = self.shelf.place_of(built.image.file), self.shelf.largest_file
+            if largest and built.image.size > largest:
+                cause = f"is larger than the {human_size(largest)} that this kind of store takes"
+                raise PublishError(cause, place=place, remedy="split the extension, or use another store")
+            if built.image.file in self.state.names - self._stored.keys() - self._present:
+                self._adopt(built.image, self.state.names)
+        return self._changed(change, [self._stored.get(built.image.file, built.image) for built in new])
+
+    def apply(self, change: Change, signer: Signer) -> None:
+        self._restore(change.add)
+        committed = False
+        for _ in range(_ROUNDS):
+            release = self.state.release
+            if not release or self.plan(change) != self.index or not (committed or release.is_by(signer)):
+                self._upload(self._new(change), signer)
+                if journal.commit(self.shelf, self.state, self.plan(change), signer):
+                    # A later publisher's word on the URL and the keys stands; ours must not undo it.
+                    committed, change = True, Change(change.add, change.withdraw)
+                else:
+                    self._progress.note(f"{self.name}: another publisher was first; merging with its release")
+            elif self.state.stale:
+                journal.show(self.shelf, self.state)
+            else:
+                journal.prune(self.shelf, self.state)
+                prune_drafts(self.shelf, self.state.names, self.index, self._keyring)
+                self.shelf.tidy()
+                return
+            self._look()
+        raise journal.busy(self.shelf)
+
+    def _look(self) -> None:
+        self.state = journal.read_state(self.shelf, self.name, self._keyring)
+
+    def _new(self, change: Change) -> list[Built]:
+        published = self.published
+        for built in change.add:
+            if built.image.file in published:
+                require_same(published[built.image.file], built.image, self.shelf.place_of(built.image.file))
+        return [built for built in change.add if built.image.file not in published]
+
+    def _changed(self, change: Change, new: Sequence[Image]) -> Index:
+        withdrawn = [replace(i, withdrawn=True) for i in self.index.images if i.file in change.withdraw]
+        return replace(self.index, url=change.url or self.index.url).with_images([*new, *withdrawn])
+
+    def _upload(self, new: Sequence[Built], signer: Signer) -> None:
+        """Attachments, then a draft, then images: so an image that is found there has all that it needs."""
+        new = [built for built in new if built.image.file not in self._stored]
+        workers = self.shelf.uploads_at_once
+        images = parallel(self._upload_attachments, new, workers)
+        if images and self.shelf.names_at_upload:
+            write_draft(self.shelf, Index(name=self.name).with_images(images), signer)
+        uploads = [built.upload(built.image) for built in new]
+        created = parallel(
+            lambda upload: upload.name in self._present or self._create(upload), uploads, workers
+        )
+        for image, ours in zip(images, created, strict=True):
+            if not ours:
+                self._adopt(image, self.shelf.names())
+            self._stored.setdefault(image.file, image)
+
+    def _upload_attachments(self, built: Built) -> Image:
+        def stored(attachment: Attachment) -> Attachment:
+            # Only the index names an attachment, so one can step aside for a killed run's.
+            for name in (attachment.file, f"{attachment.sha256[:12]}-{attachment.file}"):
+                upload = Upload(name, attachment.size, attachment.sha256, built.folder / attachment.file)
+                created = name not in self.state.names and self.shelf.create(upload)
+                if created or self.shelf.sha256(name) == attachment.sha256:
+                    return replace(attachment, file=name)
+            raise taken(built.image, "is already there with other bytes", self.shelf.place_of(name))
+
+        return replace(built.image, attachments=tuple(map(stored, built.image.attachments)))
+
+    def _create(self, upload: Upload) -> bool:
+        with self._progress.task(f"uploading {upload.name} ({human_size(upload.size)})") as advance:
+            return self.shelf.create(upload, advance)
+
+    def _adopt(self, ours: Image, names: set[str]) -> None:
+        """Its name is taken by a file that no index lists yet: a rival's, a killed run's or a stranger's."""
+        place, sha256 = self.shelf.place_of(ours.file), self.shelf.sha256(ours.file)
+        for _, images in read_drafts(self.shelf, names, self._keyring):
+            for image in images:
+                if (image.file, image.sha256) == (ours.file, sha256):
+                    require_same(image, ours, place)
+                    self._stored[image.file] = image
+                    return
+        if sha256 == ours.sha256:
+            self._present.add(ours.file)
+            return
+        # A rival that has finished has removed its draft.
+        index = journal.read_state(self.shelf, self.name, self._keyring).index
+        listed = next((i for i in (index.images if index else ()) if i.file == ours.file), None)
+        if listed is None:
+            otherwise = "; or delete that file, if you know that no node uses it"
+            raise taken(ours, "is already there with other bytes, though in no index", place, otherwise)
+        require_same(listed, ours, place)
+        self._stored[ours.file] = listed
+
+    def _restore(self, add: Sequence[Built]) -> None:
+        """Put back published files that have gone from the store, if we have the very same."""
+        lost = {
+            name: digest
+            for image in self.index.images
+            for name, digest in image.digests().items()
+            if name not in self.state.names
+        }
+        for upload in (built.upload(part) for built in add for part in built.image.parts):
+            if lost.get(upload.name) == upload.sha256:
+                self._create(upload)
+                del lost[upload.name]
+        # The names were listed before the index was read, and a rival may have published in between.
+        if lost and not self.state.unfinished and (gone := sorted(lost.keys() - self.shelf.names())):
+            self._progress.warn(f"{self.shelf.place} lacks {abridged(gone)}, which its index lists")

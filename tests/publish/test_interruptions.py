@@ -1,0 +1,103 @@
+"""A publisher is killed, or overtaken by another, before each of its writes in turn."""
+
+import itertools
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from tests.publish.rival import rival
+from tests.publish.stores import file_of, write_recipe
+
+OLD, NEW, OTHER = file_of("1.0.0"), file_of("1.0.1"), file_of("1.0.2")
+
+
+def at_each_write(new_store, kind, out, keys, prepare=lambda store: None):
+    """A fresh store, and a publisher of `out` that waits before its first write; then its second...."""
+    for step in itertools.count(1):
+        store = new_store(kind)
+        prepare(store)
+        with rival(store, out, step, keys=keys) as publisher:
+            if (outcome := publisher.outcome()) != "waiting":
+                assert outcome == "done" and step > 6
+                return
+            yield store, publisher
+
+
+def test_a_killed_publish_is_finished_by_the_next(kind, new_store, publish, built, keys):
+    seen = []
+    out = built("1.0.1")
+    for store, publisher in at_each_write(new_store, kind, out, keys, lambda s: publish(s, built("1.0.0"))):
+        publisher.kill()
+        seen.append(store.offered())
+        assert store.get(f"demo/{OLD}")  # a node that pins a hash never notices
+        publish(store, built("1.0.1", compression="gzip"))  # a clean checkout, which packs other bytes
+        assert store.offered() == {OLD, NEW}
+
+    # A node that updates sees the old release; then, briefly, one that it refuses; then the new one.
+    phases = [(offered, len(list(steps))) for offered, steps in itertools.groupby(seen)]
+    refusing = {"folder": [(None, 1)], "s3": [(None, 1)], "github": [(None, 3)], "oci": []}[kind]
+    assert phases[0][0] == {OLD}
+    assert [phase for phase in phases[1:] if phase[0] != {OLD, NEW}] == refusing
+
+
+def test_an_overtaken_publish_loses_nothing(kind, new_store, publish, built, keys):
+    for store, publisher in at_each_write(new_store, kind, built("1.0.1"), keys):
+        publish(store, built("1.0.2"))
+        assert OTHER in store.offered()
+        assert publisher.resume() == "done"
+        assert store.offered() == {NEW, OTHER}
+
+
+@pytest.mark.parametrize("kind", ["folder", "oci"])  # where a name is taken by the upload, and by the index
+def test_of_two_rivals_for_a_name_one_is_refused(kind, new_store, built, keys):
+    ours, theirs = built("1.0.1"), built("1.0.1", text="other")
+    winners = set()
+    for store, publisher in at_each_write(new_store, kind, ours, keys):
+        with rival(store, theirs, keys=keys) as second:
+            outcomes = {theirs: second.outcome(), ours: publisher.resume()}
+        (winner,) = (out for out, outcome in outcomes.items() if outcome == "done")
+        assert any("raise `revision`" in outcome for outcome in outcomes.values())
+        assert store.offered() == {NEW}
+        assert store.get(f"demo/{NEW}") == (winner / "demo" / NEW).read_bytes()
+        winners.add(winner)
+    assert winners == {ours, theirs}
+
+
+def test_racing_publishers_lose_nothing(store, built, keys):
+    versions = ("1.0.0", "1.0.1", "1.0.2")
+    with ExitStack() as stack:
+        publishers = [stack.enter_context(rival(store, built(v), 1, keys=keys)) for v in versions]
+        assert [publisher.outcome() for publisher in publishers] == ["waiting"] * 3
+        for publisher in publishers:
+            publisher.release()
+        assert [publisher.outcome() for publisher in publishers] == ["done"] * 3
+    assert store.offered() == {OLD, NEW, OTHER}
+
+
+def test_the_matrix_is_never_empty_while_a_publish_is_unfinished(
+    new_store, publish, built, keys, run, tmp_path
+):
+    write_recipe(tmp_path)
+    (tmp_path / "sysext.yaml").write_text(f"keyring: {keys}/openpgp.gpg\nextensions: {{demo: 1.0.1}}\n")
+    for store, publisher in at_each_write(new_store, "folder", built("1.0.1", note="first run"), keys):
+        publisher.kill()
+        jobs = json.loads(run("matrix", store.destination, "--arch", "x86-64").stdout)["include"]
+        assert bool(jobs) == (store.offered() != {NEW})
+        publish(store, built("1.0.1", note="second run"))
+        run("verify", store.destination, "--keyring", store.keyring)
+
+
+def test_a_slow_publisher_that_dies_after_a_stale_write_loses_nothing(new_store, publish, built, keys, run):
+    store = new_store("folder")
+    publish(store, built("1.0.0"))
+    stale = {name: store.get(f"demo/{name}") for name in ("index.json", "SHA256SUMS", "SHA256SUMS.gpg")}
+    for version in ("1.0.1", "1.0.2", "1.1.0", "1.2.0"):
+        publish(store, built(version))
+    everything = store.offered()
+    for count in (1, 2, 3):
+        for name in list(stale)[:count]:
+            with open(f"{store.destination}/demo/{name}", "wb") as file:
+                file.write(stale[name])
+        run("republish", store.destination, "--keys", keys)
+        assert store.offered() == everything == set(store.index())
