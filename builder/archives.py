@@ -2,9 +2,9 @@
 
 import errno
 import hashlib
+import io
 import itertools
 import lzma
-import os
 import stat
 import tarfile
 import zlib
@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from sysextctl import limits
 from sysextctl.builder import deb
+from sysextctl.builder.compression import compression_of, decompressing
 from sysextctl.builder.tree import Entry, Kind
 from sysextctl.errors import BuildError
 from sysextctl.files import human_size
@@ -26,7 +27,6 @@ Wanted = Callable[[str], bool]
 NO_MODE = -1  # of a member whose archive records none
 
 _CHUNK = limits.MIB // 4
-_COMPRESSIONS = {b"\x1f\x8b\x08": "gz", b"\xfd7zXZ\x00": "xz", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _LONGEST_PATH = 4096
 _spool_numbers = itertools.count()
@@ -46,13 +46,8 @@ class Unpacker:
         self._written = 0
         with path.open("rb") as file:
             self._head = file.read(512)
-        self.compression = next(
-            (c for magic, c in _COMPRESSIONS.items() if self._head.startswith(magic)), None
-        )
-        if self._head[1:4] == b"\x2a\x4d\x18":  # a skippable frame, with which pzstd starts
-            self.compression = "zstd"
-        if _is_tar_header(self._head):  # its first member's name may look like any magic
-            self.compression = None
+        # The name of a plain tar's first member may look like any magic.
+        self.compression = None if _is_tar_header(self._head) else compression_of(self._head)
 
     def is_archive(self) -> bool:
         if self._head.startswith((*_ZIP_MAGICS, deb.MAGIC)):
@@ -124,7 +119,12 @@ class Unpacker:
     def _zip_members(self, wanted: Wanted) -> Iterator[Entry]:
         import zipfile
 
-        with self._explaining(zipfile.BadZipFile, RuntimeError), zipfile.ZipFile(self._path) as archive:
+        with (
+            self._explaining(zipfile.BadZipFile, RuntimeError),
+            _ZipReader(self._path, self._error) as file,
+            zipfile.ZipFile(file) as archive,
+        ):
+            file.listed = True
             self._require_room(sum(info.file_size for info in archive.infolist()))
             for info in archive.infolist():
                 unix_mode = info.external_attr >> 16 if info.create_system == 3 else 0
@@ -172,7 +172,7 @@ class Unpacker:
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         with self._path.open("rb") as file, self._explaining():
-            stream, errors = _decompressing(file, self.compression)
+            stream, errors = decompressing(file, self.compression)
             with self._explaining(*errors), stream:
                 yield stream
 
@@ -195,59 +195,29 @@ class Unpacker:
         return BuildError(cause, place=self._label, remedy=remedy)
 
 
-def _decompressing(file: IO[bytes], compression: str | None) -> tuple[IO[bytes], tuple[type[Exception], ...]]:
-    """The plain bytes, and the library's own errors."""
-    if compression == "gz":
-        from zlib_ng import gzip_ng, zlib_ng
-
-        return cast(Any, gzip_ng).open(file, "rb"), (cast(type[Exception], zlib_ng.error),)
-    if compression == "zstd":
-        import zstandard
-
-        _require_whole_frames(file)
-        decompressor = zstandard.ZstdDecompressor(max_window_size=limits.DECOMPRESSOR_MEMORY)
-        return decompressor.stream_reader(file, read_across_frames=True), (zstandard.ZstdError,)
-    if compression == "bz2":
-        import bz2
-
-        return bz2.open(file), ()
-    return lzma.open(file) if compression == "xz" else file, ()
-
-
-def _require_whole_frames(file: IO[bytes]) -> None:
-    """zstandard's reader ends in silence on a truncated frame, so hop through the headers (RFC 8878)."""
-
-    def number(size: int) -> int:
-        if len(data := file.read(size)) < size:
-            raise EOFError("it ends within a zstd frame")
-        return int.from_bytes(data, "little")
-
-    end = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    while file.tell() < end:
-        if number(4) >> 4 == 0x184D2A5:  # a skippable frame
-            file.seek(number(4), os.SEEK_CUR)
-            continue
-        flags = number(1)
-        single_segment = flags >> 5 & 1
-        number(1 - single_segment + (0, 1, 2, 4)[flags & 3] + (single_segment, 2, 4, 8)[flags >> 6])
-        block = 0
-        while not block & 1:
-            checkpoint()
-            block = number(3)
-            file.seek(1 if block >> 1 & 3 == 1 else block >> 3, os.SEEK_CUR)
-        file.seek(flags & 4, os.SEEK_CUR)  # its checksum
-    if file.tell() > end:
-        raise EOFError("it ends within a zstd frame")
-    file.seek(0)
-
-
 def _is_tar_header(block: bytes) -> bool:
     try:
         tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
     except (tarfile.HeaderError, ValueError):
         return False
     return True
+
+
+class _ZipReader(io.BufferedReader):
+    """zipfile reads and parses the whole list of members at once, so it is measured as it passes."""
+
+    def __init__(self, path: Path, error: Callable[[str], Exception]) -> None:
+        super().__init__(io.FileIO(path))
+        self._error = error
+        self.listed = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if (size or 0) > limits.METADATA_BYTES:
+            raise self._error(f"has a list of members over the limit of {human_size(limits.METADATA_BYTES)}")
+        data = super().read(size)
+        if not self.listed and data.count(b"PK\x01\x02") > limits.ARCHIVE_MEMBERS:
+            raise self._error(f"has more members than the limit of {limits.ARCHIVE_MEMBERS:,}")
+        return data
 
 
 class _ForwardReader:

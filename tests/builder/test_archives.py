@@ -2,6 +2,7 @@ import random
 import subprocess
 import tarfile
 import tracemalloc
+import zlib
 from pathlib import Path
 
 import pytest
@@ -182,6 +183,21 @@ def test_bombs_are_refused_in_little_memory(tmp_path, monkeypatch, start, messag
         assert tracemalloc.get_traced_memory()[1] < 10_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_zip_with_too_many_members(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "ARCHIVE_MEMBERS", 20)
+    (tmp_path / "many").write_bytes(zip_bytes({str(number): b"" for number in range(21)}))
+    with pytest.raises(BuildError, match="more members than the limit of 20"):
+        Unpacker(tmp_path / "many", tmp_path, "many").members(lambda path: True)
+
+
+def test_xz_streams_join_and_a_huge_dictionary_is_refused(build):
+    stream = COMPRESSORS["xz"](SCRIPT)
+    assert build(stream + bytes(8) + stream, "[{to: /usr/bin/a}]") == {"/usr/bin/a": (0o755, SCRIPT * 2)}
+    block_header = stream[12:16] + bytes([38]) + stream[17:20]  # a dictionary of 2 GiB
+    greedy = stream[:12] + block_header + zlib.crc32(block_header).to_bytes(4, "little") + stream[24:]
+    assert "Memory usage limit" in build(greedy, "[{to: /usr/bin/a}]", 1)
 
 
 @given(st.lists(st.sampled_from(["a", "b", "ab", ".c"]), min_size=1, max_size=5), st.data())
