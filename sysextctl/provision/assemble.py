@@ -8,9 +8,11 @@ from sysextctl.provision.containerd import config_version, containerd_config, co
 from sysextctl.provision.images import image_config
 from sysextctl.provision.kubelet import kubelet_config
 from sysextctl.provision.merge import merge
-from sysextctl.provision.model import NodeConfig
+from sysextctl.provision.model import NodeConfig, Resource
 from sysextctl.provision.plan import NodePlan
 from sysextctl.provision.registries import gated_paths, registry_config
+from sysextctl.provision.rules import check_disks, is_unverified
+from sysextctl.provision.snippets import load_snippets
 from sysextctl.provision.updates import update_config
 
 
@@ -45,4 +47,10 @@ def assemble(
         progress.warn(
             f"{project.node.kubelet.place}: this node has no kubernetes extension to read `kubelet:`"
         )
-    return merge([*parts, kubelet, *extra], reserved)
+    snippets = load_snippets(project, plan.role)
+    for part in (part for snippet in snippets for part in snippet.walk()):
+        if isinstance(part, Resource) and is_unverified(part):
+            progress.warn(f"{part.place}: nothing verifies this download; add its hash")
+    config = merge([*parts, kubelet, *snippets, *extra], reserved)
+    check_disks(config)
+    return config

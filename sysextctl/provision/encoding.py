@@ -1,6 +1,7 @@
 """How bytes, modes and YAML are spelled in node configs."""
 
 import base64
+import json
 import re
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
@@ -28,6 +29,18 @@ def read_data_url(url: str) -> bytes | None:
         raise ValueError("it has a character that must be percent-encoded")
     data = unquote_to_bytes(body)
     return base64.b64decode(data, validate=True) if head.endswith(";base64") else data
+
+
+def json_as_yaml(text: str) -> str:
+    """JSON is YAML, but for its surrogate pairs and the characters that YAML folds or forbids."""
+
+    def respell(found: re.Match[str]) -> str:
+        if found[0] == "\\\\":
+            return found[0]
+        return str(json.loads(f'"{found[0]}"')) if len(found[0]) > 1 else f"\\u{ord(found[0]):04x}"
+
+    pair = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+    return re.sub(rf"\\\\|{pair}|[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", respell, text)
 
 
 def parse_mode(text: str) -> int:

@@ -8,6 +8,7 @@ from sysextctl import versions
 from sysextctl.errors import InputError, Place
 from sysextctl.models import decode
 from sysextctl.project.model import Project
+from sysextctl.provision.encoding import json_as_yaml
 from sysextctl.provision.model import File, NodeConfig
 from sysextctl.provision.plan import Choice
 from sysextctl.yamlfile import read_yaml
@@ -55,4 +56,5 @@ def _config_text(project: Project, place: Place) -> str:
     for key, value in _HEADER.items():
         if config[key] != value:
             raise InputError(f"{key} must be {value}", place=place.at(key), remedy="or leave it out")
-    return json.dumps(config, ensure_ascii=False) + "\n"  # JSON leaves no doubt about any value's type
+    # JSON leaves no doubt about any value's type, and the kubelet may read it as YAML.
+    return json_as_yaml(json.dumps(config, ensure_ascii=False)) + "\n"

@@ -4,6 +4,7 @@ Every entry knows the place that asked for it, so that an error can point there.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Annotated, Any
 
 import msgspec
@@ -285,5 +286,6 @@ def ignition_key(name: str) -> str:
     return first + "".join("MiB" if word == "mib" else word.title() for word in rest)
 
 
+@cache
 def field_types(kind: type[Part]) -> dict[str, Any]:
     return {info.name: info.type for info in msgspec.structs.fields(kind) if info.name != "place"}

@@ -1,11 +1,11 @@
 import pytest
 
-from tests.provision.rig import Rig
+from tests.provision.rig import Machine, Rig
 
 
 @pytest.fixture(scope="session")
-def signer(tmp_path_factory, tool):
-    """A GnuPG key that is not ours to generate or read: the keyring, and a function that signs."""
+def signer():
+    """A keyring, and a function that signs for it."""
     from pysequoia import SignatureMode, Tsk, sign
 
     key = Tsk.generate("test <test@example.org>")
@@ -17,3 +17,10 @@ def signer(tmp_path_factory, tool):
 @pytest.fixture
 def rig(run, signer, tool):
     return Rig(run, *signer, tool("ignition-validate"))
+
+
+@pytest.fixture
+def machine(tmp_path, tool):
+    tool("curl"), tool("gpg")
+    with Machine(tmp_path / "root") as made:
+        yield made

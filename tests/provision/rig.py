@@ -2,7 +2,11 @@
 
 import hashlib
 import json
+import os
+import re
+import signal
 import subprocess
+import time
 from pathlib import Path
 from textwrap import dedent
 from urllib.request import urlopen
@@ -90,3 +94,94 @@ def links(config):
 
 def units(config):
     return {unit["name"]: unit for unit in config.get("systemd", {}).get("units", [])}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+class Machine:
+    """Runs a node's scripts with the real bash, curl and gpg, on a folder that stands for its root.
+
+    systemd is replaced by programs that log their calls; vm-tests/ has the real one.
+    """
+
+    def __init__(self, root):
+        self.root, self.processes = root, []
+        self.program("bin/sleep", 'echo sleep >>"$ROOT/calls"; exec /bin/sleep 0.05')
+        self.program("bin/systemd-tmpfiles", "")
+        self.program("bin/uname", 'echo "$MACHINE"')
+        self.program(
+            "bin/systemctl",
+            """echo "$*" >>"$ROOT/calls"
+            [ "$*" = "restart systemd-sysext" ] && [ ! -e "$ROOT/incompatible" ] || exit 0
+            mkdir -p "$ROOT/usr/lib/extension-release.d"
+            for link in "$ROOT"/etc/extensions/*.raw; do
+              touch "$ROOT/usr/lib/extension-release.d/extension-release.$(basename "$link" .raw)"
+            done""",
+        )
+        self.write("/calls", b"")
+
+    def __truediv__(self, path):
+        return self.root / path.lstrip("/")
+
+    def write(self, path, data):
+        (self / path).parent.mkdir(parents=True, exist_ok=True)
+        (self / path).write_bytes(data)
+
+    def program(self, path, text):
+        self.write(path, f"#!/bin/sh\n{text}\n".encode())
+        (self / path).chmod(0o755)
+
+    def rooted(self, text):
+        return re.sub(r"(?<![\w/])/(?=(etc|opt|run|usr)/)", f"{self.root}/", text)
+
+    def provision(self, config):
+        for path, data in files(config).items():
+            self.write(path, data if isinstance(data, bytes) else data.encode())
+        for path, target in links(config).items():
+            (self / path).parent.mkdir(parents=True, exist_ok=True)
+            (self / path).symlink_to(self.rooted(target))
+        self.units = units(config)
+
+    def start(self, script, *arguments, machine="x86_64"):
+        path = f"{self / 'bin'}:{os.environ['PATH']}"
+        process = subprocess.Popen(
+            ["bash", "-c", self.rooted(script), "script", *arguments],
+            env={"PATH": path, "ROOT": str(self.root), "MACHINE": machine},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+        self.processes.append(process)
+        return process
+
+    def start_unit(self, name, variable="", **options):
+        command = re.search("ExecStart=/bin/bash (.*)", self.units[name]["contents"])[1]
+        script, *arguments = command.replace("${V}", variable).split()
+        return self.start((self / script).read_text(), *arguments, **options)
+
+    def finish(self, process, status=0):
+        output = process.communicate(timeout=30)[0]
+        assert process.returncode == status, output
+        return output
+
+    def calls(self):
+        return (self / "calls").read_text().splitlines()
+
+    def active(self, name):
+        link = self / f"/etc/extensions/{name}.raw"
+        return link.read_text() if link.exists() else None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for process in self.processes:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.communicate()
