@@ -11,6 +11,7 @@ from sysextctl.builder.fields import NAME_PATTERN
 from sysextctl.builder.probes import Probe
 from sysextctl.builder.stored import Record, decode_stored, encode_stored
 from sysextctl.errors import VerificationError
+from sysextctl.signing import handover
 
 INDEX_FILE = "index.json"
 FORMAT_VERSION = 1
@@ -20,6 +21,7 @@ FileName = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._+-]*\Z"
 ExtensionName = Annotated[str, msgspec.Meta(pattern=rf"^{NAME_PATTERN}\Z")]
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 Sha512 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{128}\Z")]
+Handover = Annotated[str, msgspec.Meta(pattern=rf"^{handover.LINE_PATTERN}\Z")]
 
 
 class Component(Record, frozen=True, kw_only=True):
@@ -29,6 +31,7 @@ class Component(Record, frozen=True, kw_only=True):
     version: str
     digest: str  # of the download or local file: `sha256:HEX` or `sha512:HEX`
     trust: str  # how the digest came to be trusted: as in the lock, or `local`
+    signer: str | None = None  # whose signature of it was checked
     url: str | None = None  # upstream's, never a mirror's
     license: str | None = None
     purl: str | None = None
@@ -43,6 +46,11 @@ class Attachment(Record, frozen=True, kw_only=True):
     sha256: Sha256
 
 
+class Verity(Record, frozen=True, kw_only=True):
+    root_hash: Sha256
+    certificate: str | None = None  # the signer's, as PEM; none until the image is signed
+
+
 class Image(Record, frozen=True, kw_only=True):
     file: FileName
     name: ExtensionName
@@ -51,6 +59,7 @@ class Image(Record, frozen=True, kw_only=True):
     revision: int
     architecture: Arch
     format: str = "squashfs"
+    verity: Verity | None = None
     size: int
     sha256: Sha256
     sha512: Sha512
@@ -88,6 +97,11 @@ class Image(Record, frozen=True, kw_only=True):
         """Its files: each has `file`, `size` and `sha256`."""
         return self, *self.attachments
 
+    @property
+    def awaits_signature(self) -> bool:
+        """Whether `sign` has yet to complete it, which changes its digests."""
+        return self.verity is not None and self.verity.certificate is None
+
     def digests(self) -> dict[str, str]:
         """The SHA-256 of the image and of each attachment, by file name."""
         return {self.file: self.sha256} | {item.file: item.sha256 for item in self.attachments}
@@ -98,6 +112,10 @@ class Index(Record, frozen=True, kw_only=True):
     name: ExtensionName
     url: str | None = None  # where the folder that holds NAME/ is served
     images: tuple[Image, ...] = ()
+    handovers: tuple[Handover, ...] = ()
+
+    def with_handovers(self, handovers: Iterable[str]) -> "Index":
+        return msgspec.structs.replace(self, handovers=handover.merged(self.handovers, handovers))
 
     def with_images(self, images: Iterable[Image]) -> "Index":
         """These images added, each in place of any of its file name; oldest first."""

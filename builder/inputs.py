@@ -34,7 +34,12 @@ class Inputs:
             "local": {name: local_digest(found) for name, found in self.local.items()},
             "settings": settings,
         }
-        return f"sha256:{hash_bytes(msgspec.json.encode(described, order='deterministic'))}"
+        return f"sha256:{_digest(described)}"
+
+    def recipe_digest(self) -> str:
+        """Of what the recipe says and the files that it copies. Comments and layout do not count."""
+        named = {name: entry.sha256 for name, entry in self.named.items()}
+        return _digest([_without_places(self.plan.recipe), Tree(self.copied).digest(), named])
 
 
 def gather(plan: Plan) -> Inputs:
@@ -51,6 +56,10 @@ def gather(plan: Plan) -> Inputs:
 
 def local_digest(found: Entry | Tree) -> str:
     return found.digest() if isinstance(found, Tree) else f"sha256:{found.sha256}"
+
+
+def _digest(value: object) -> str:
+    return hash_bytes(msgspec.json.encode(value, order="deterministic"))
 
 
 def _local(path: Path, source: SourcePlan) -> Entry | Tree:

@@ -23,7 +23,11 @@ _Digest = Annotated[str, msgspec.Meta(pattern=r"^(sha256:[0-9a-f]{64}|sha512:[0-
 class Download(Record, frozen=True, kw_only=True, omit_defaults=True):
     url: str  # upstream's, never a mirror's
     digest: _Digest
-    trust: str  # what vouched for the digest: `recipe`, `checksums`, `github`, `registry` or `first-use`
+    # What vouched for the digest: `recipe`, `checksums`, `github`, `registry` or `first-use`; or upstream's
+    # signature, `openpgp` or `cosign`.
+    trust: str
+    signer: str | None = None  # that signature's fingerprint or identity
+    unchecked: str | None = None  # why a signature that the recipe names was not checked
 
     @property
     def is_image(self) -> bool:

@@ -7,6 +7,7 @@ from sysextctl.builder.index import INDEX_FILE, Index, encode_index
 from sysextctl.builder.transfers import transfer_files
 from sysextctl.digest import hash_bytes
 from sysextctl.errors import Place, VerificationError
+from sysextctl.signing.handover import HANDOVERS_FILE, encode_handovers
 
 MANIFEST_FILE = "SHA256SUMS"
 SIGNATURE_FILE = "SHA256SUMS.gpg"
@@ -15,17 +16,27 @@ _LINE = re.compile(rb"([0-9a-fA-F]{64}) [ *]([^/\x00-\x1f\x7f]+)\n")
 
 
 def metadata_files(index: Index) -> dict[str, bytes]:
-    """The transfers, index.json and the manifest, in the order to write them.
+    """The transfers, the keys' files, index.json and the manifest, in the order to write them.
 
     sysupdate offers nodes every image that the manifest lists, and sorts 1.2.3-rc.1 above 1.2.3. So
     pre-releases and withdrawn images stay out of it; the signed index.json still vouches for them.
     """
     files = {name: text.encode() for name, text in transfer_files(index).items()}
+    for image in index.images:
+        if image.verity and (certificate := image.verity.certificate):
+            files[certificate_file(certificate)] = certificate.encode()
+    if index.handovers:
+        files[HANDOVERS_FILE] = encode_handovers(index.handovers)
     files[INDEX_FILE] = encode_index(index)
     digests = {name: hash_bytes(data) for name, data in files.items()}
     for image in index.images:
         digests |= {name: d for name, d in image.digests().items() if image.offered or name != image.file}
     return files | {MANIFEST_FILE: encode_manifest(digests)}
+
+
+def certificate_file(certificate: str) -> str:
+    """The name of a verity certificate, in a store and on a node."""
+    return f"verity-{hash_bytes(certificate.encode())[:16]}.crt"
 
 
 def encode_manifest(digests: Mapping[str, str]) -> bytes:

@@ -42,7 +42,7 @@ def commit(
             before = read_output_index(out, name)
             ours = [image for image in images if image.name == name]
             index = replace(_still_present(before, folder, ours, progress), url=url or before.url)
-            index = index.with_images(ours)
+            index = index.with_images(ours).with_handovers(signer.handovers if signer else ())
             moves |= {
                 folder / file: staged[file] for image in ours for file in image.digests() if file in staged
             }

@@ -1,6 +1,5 @@
 """Building plans into an output folder: all of them, or none."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,15 +8,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sysextctl.builder.cache import Cache
-from sysextctl.builder.index import Attachment, Component, Image
+from sysextctl.builder.index import Attachment, Component, Image, Verity
 from sysextctl.builder.inputs import Inputs, gather, local_digest
 from sysextctl.builder.output import commit, read_output_index
 from sysextctl.builder.pack import Packer
 from sysextctl.builder.plan import Plan
+from sysextctl.builder.provenance import PROVENANCE, provenance, provenance_file
 from sysextctl.builder.tree import Tree
 from sysextctl.digest import hash_bytes, hash_file
-from sysextctl.files import scratch_folder, write_atomic
+from sysextctl.files import flush_file, scratch_folder, write_atomic
 from sysextctl.progress import SILENT, Progress
+from sysextctl.signing.keys import VerityKey
 from sysextctl.signing.openpgp import Signer
 from sysextctl.tasks import holding, parallel
 
@@ -48,7 +49,9 @@ class Pipeline:
     cache: Cache
     packer: Packer
     url: str | None = None
+    format: str = "squashfs"
     signer: Signer | None = None
+    verity_key: VerityKey | None = None
     progress: Progress = SILENT
     whole_project: bool = False  # whether the plans are all that a node gets
 
@@ -63,12 +66,12 @@ class Pipeline:
         with scratch_folder(self.out) as scratch:
 
             def one(inputs: Inputs) -> _Outcome:
-                plan, key = inputs.plan, inputs.key(self.packer.version, self.packer.compression)
+                plan, key = inputs.plan, inputs.key(self.packer.version, self.packer.compression, self.format)
                 if (image := present.get(plan.file)) and image.build_key == key and self._is_intact(image):
                     return _Outcome(plan, image, self.out / plan.name)
                 return self._make(inputs, key, scratch / plan.file, packers)
 
-            outcomes = parallel(one, inputs, _IMAGES_AT_ONCE)
+            outcomes = parallel(lambda each: self._signed(one(each), scratch), inputs, _IMAGES_AT_ONCE)
             new = [outcome for outcome in outcomes if outcome.tree is not None]
             if new:
                 from sysextctl.builder.review import check_set
@@ -76,13 +79,24 @@ class Pipeline:
                 images = [(o.plan, o.folder / o.image.file, o.tree) for o in outcomes]
                 check_set(images, self.progress, whole=self.whole_project)
             before_commit()
-            staged = {file: outcome.folder / file for outcome in new for file in outcome.image.digests()}
+            changed = [outcome for outcome in outcomes if outcome.folder.is_relative_to(scratch)]
+            staged = {file: outcome.folder / file for outcome in changed for file in outcome.image.digests()}
             commit(
                 self.out, [o.image for o in outcomes], staged, scratch, self.url, self.signer, self.progress
             )
-        for outcome in new:
+        for outcome in changed:
             self.cache.remember_intact(self._path(outcome.image), outcome.image.sha256)
         return [BuiltImage(o.image, self._path(o.image), rebuilt=o.tree is not None) for o in outcomes]
+
+    def _signed(self, outcome: _Outcome, scratch: Path) -> _Outcome:
+        """The same step as `sign` takes, so both ways give the same bytes."""
+        if not (self.verity_key and outcome.image.awaits_signature):
+            return outcome
+        from sysextctl.builder.verity_signing import sign_image
+
+        folder = scratch / f"{outcome.image.file}.signed"
+        image = sign_image(outcome.image, outcome.folder, folder, self.verity_key.signer)
+        return _Outcome(outcome.plan, image, folder, outcome.tree)
 
     def _path(self, image: Image) -> Path:
         return self.out / image.name / image.file
@@ -109,8 +123,15 @@ class Pipeline:
             check_tree(plan, tree, self.progress)
 
         parallel(lambda step: step(), [pack, check])
-        image = self._described(inputs, tree, path, key)
-        return _Outcome(plan, replace(image, attachments=_attach(plan, tree, image, folder)), folder, tree)
+        verity = None
+        if self.format == "verity":
+            from sysextctl.builder.verity import wrap
+
+            packed = path.rename(folder / f"{plan.file}.squashfs")
+            verity = Verity(root_hash=wrap(packed, path, plan.architecture, tree.digest()))
+            packed.unlink()
+        image = replace(self._described(inputs, tree, path, key), format=self.format, verity=verity)
+        return _Outcome(plan, replace(image, attachments=_attach(inputs, tree, image, folder)), folder, tree)
 
     def _described(self, inputs: Inputs, tree: Tree, path: Path, key: str) -> Image:
         plan = inputs.plan
@@ -146,8 +167,7 @@ class Pipeline:
 
 
 def _flush(path: Path) -> str:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+    flush_file(path)
     return ""
 
 
@@ -158,6 +178,7 @@ def _components(inputs: Inputs) -> tuple[Component, ...]:
             version=source.version,
             digest=source.download.digest if source.download else local_digest(inputs.local[source.name]),
             trust=source.download.trust if source.download else "local",
+            signer=source.download.signer if source.download else None,
             url=source.download.url if source.download else None,
             license=source.license,
             purl=source.purl,
@@ -166,11 +187,12 @@ def _components(inputs: Inputs) -> tuple[Component, ...]:
     )
 
 
-def _attach(plan: Plan, tree: Tree, image: Image, folder: Path) -> tuple[Attachment, ...]:
+def _attach(inputs: Inputs, tree: Tree, image: Image, folder: Path) -> tuple[Attachment, ...]:
     from sysextctl.builder.review import documents
 
     attachments = []
-    for (kind, file), data in documents(plan, tree, image).items():
+    statement = {(PROVENANCE, provenance_file(image)): provenance(image, inputs.recipe_digest())}
+    for (kind, file), data in (documents(inputs.plan, tree, image) | statement).items():
         write_atomic(folder / file, data)
         attachments.append(Attachment(kind=kind, file=file, size=len(data), sha256=hash_bytes(data)))
     return tuple(attachments)

@@ -8,6 +8,7 @@ from msgspec import field
 from sysextctl.arch import Arch
 from sysextctl.builder.fields import Digest, Mode, Name, Requirement, Revision, Unit, Version, VersionRange
 from sysextctl.builder.probes import Probe
+from sysextctl.builder.upstream_signer import UpstreamSigner
 from sysextctl.errors import InputError
 from sysextctl.models import Model, doc
 
@@ -55,12 +56,16 @@ class SourceKeys(Model, frozen=True, kw_only=True):
     image: Annotated[str, doc("A container image: REGISTRY/REPOSITORY:TAG.")] | None = None
     checksums: Annotated[str, doc("The URL of upstream's checksum file.")] | None = None
     sha256: Digest | None = None
+    signature: UpstreamSigner | None = None
     version: Version | None = None
     follow: Annotated[str, doc("A URL that answers with this source's version.")] | None = None
     unpack: Annotated[bool, doc("False installs an archive or a compressed file as it is.")] | None = None
     install: tuple[Install, ...] | None = None
 
     def __post_init__(self) -> None:
+        if self.signature and (self.path or self.image):
+            cause = "only a download from a `url` can have its signature checked"
+            raise InputError(cause, place=self.place.at("signature"), remedy="pin it with `sha256:`")
         for group in (LOCATION_KEYS, VERSION_KEYS):
             given = [key for key in group if getattr(self, key) is not None]
             if len(given) > 1:

@@ -34,7 +34,9 @@ class Resolver:
     locked: bool = False  # fail rather than add to the lock
     update: bool = False
     trust_on_first_use: bool = False
+    require_signatures: bool = False
     progress: Progress = SILENT
+    _warned: dict[tuple[str, str], Download] = field(default_factory=dict)
     _checksum_files: dict[str, bytes] = field(default_factory=dict)
 
     def resolve(self, wants: Sequence[Want]) -> Resolution:
@@ -103,9 +105,14 @@ class Resolver:
                 url = fill_url(keys.url or "", values, keys.place.at("url"))
             before = known.downloads.get(arch) if known else None
             if before and before.url == url:
-                return self._confirmed(before, pinned, keys, values)
+                kept = self._confirmed(before, pinned, keys, values)
+                if not keys.signature or kept.signer or not (self.update or self.require_signatures):
+                    return kept
+                if self.require_signatures:
+                    self._require_unlocked(f"a checked signature of {label} for {arch}", want)
+                return self._signed(kept, keys, values, want)
             self._require_unlocked(f"{label} for {arch}", want)
-            found = self._vouched(url, pinned, keys, values)
+            found = self._signed(self._vouched(url, pinned, keys, values), keys, values, want)
             if before and before.digest != found.digest:
                 self._warn_of_revision(f"{label} has a new URL and other bytes for {arch}")
             return found
@@ -159,6 +166,8 @@ class Resolver:
             return Download(
                 url=url, digest=digest_for(url, self._checksum_files[listing], listing), trust="checksums"
             )
+        if keys.signature:  # which `_signed` then insists on
+            return Download(url=url, digest=self.cache.fetch_unpinned(url), trust="first-use")
         from sysextctl.builder.github import asset_digest
 
         if published := asset_digest(url, self.client):
@@ -173,6 +182,17 @@ class Resolver:
         digest = self.cache.fetch_unpinned(url)
         self.progress.warn(f"trusting {url} on first use: {digest}")
         return Download(url=url, digest=digest, trust="first-use")
+
+    def _signed(self, download: Download, keys: SourceKeys, values: dict[str, str], want: Want) -> Download:
+        """A digest from the recipe's `pins` locks with no network, unless signatures are required."""
+        from_pins = download.trust == "recipe" and not keys.sha256
+        if not keys.signature or download.is_image or (from_pins and not self.require_signatures):
+            return download
+        from sysextctl.builder.upstream_signatures import SignatureChecker
+
+        required = self.require_signatures or download.trust == "first-use"
+        checker = SignatureChecker(self.cache, self.progress, self._warned)
+        return checker.check(download, keys.signature, values, extension=want.recipe.name, required=required)
 
     def _require_unlocked(self, what: str, want: Want) -> None:
         if self.locked:

@@ -3,18 +3,20 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from sysextctl import limits, urls
 from sysextctl.builder.fields import NAME_PATTERN
-from sysextctl.builder.index import INDEX_FILE, Index, decode_index
+from sysextctl.builder.index import INDEX_FILE, Image, Index, decode_index
 from sysextctl.builder.manifest import MANIFEST_FILE, SIGNATURE_FILE, decode_manifest
-from sysextctl.digest import hash_bytes
+from sysextctl.digest import hash_bytes, hash_file
 from sysextctl.errors import DownloadError, InputError, VerificationError
 from sysextctl.files import human_size
 from sysextctl.progress import SILENT, Progress
+from sysextctl.signing.handover import HANDOVERS_FILE, decode_handovers, follow
 from sysextctl.signing.openpgp import Keyring
 from sysextctl.tasks import checkpoint, parallel
 from sysextctl.web import Client
@@ -101,6 +103,10 @@ def read_listing(folder: Folder, name: str | None, keyring: Keyring | None) -> L
     signer = None
     if keyring is not None:
         signature = _required(folder, SIGNATURE_FILE, "the images are not signed; run `sysextctl sign`")
+        if f"  {HANDOVERS_FILE}\n".encode() in manifest:  # each line vouches for itself
+            place = folder.shown(HANDOVERS_FILE)
+            lines = _required(folder, HANDOVERS_FILE, "sign or publish again")
+            keyring = follow(keyring, decode_handovers(lines, place, VerificationError), place)
         signer = keyring.verify(manifest, signature, folder.shown(MANIFEST_FILE))
     digests = decode_manifest(manifest, folder.shown(MANIFEST_FILE))
     data = _required(folder, INDEX_FILE, "build or publish again")
@@ -140,6 +146,22 @@ def verify_files(folder: Folder, listing: Listing, progress: Progress = SILENT) 
 
     with progress.task(f"verifying {listing.index.name}"):
         parallel(verify, listing.digests, workers=4)
+
+
+@contextmanager
+def local_image(folder: Folder, image: Image) -> Iterator[Path]:
+    """A listed image as a file whose digest is checked. One at a URL is downloaded for the while."""
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as spare:
+        path = Path(folder.address(image.file))
+        if urls.is_url(folder.location):
+            path = Path(spare, image.file)
+            with path.open("wb") as file:
+                file.writelines(folder.client.stream(folder.address(image.file), limit=image.size))
+        if hash_file(path) != image.sha256:
+            raise _changed(folder, image.file)
+        yield path
 
 
 def _required(folder: Folder, file: str, remedy: str) -> bytes:

@@ -2,20 +2,25 @@
 
 import os
 import sys
+import threading
 from contextlib import suppress
 
 from sysextctl import process
 from sysextctl.errors import InputError, abridged
+from sysextctl.signing.openpgp import Keyring, Signer
 
 _SECONDS = 300  # time for a person to type a PIN and touch a token
+_ONE_AT_A_TIME = threading.Lock()  # there is one card, and one person
 _FINGERPRINT_FIELD, _CAPABILITIES_FIELD = 9, 11
 
 
-class GpgSigner:
+class GpgSigner(Signer):
     """One key of the user's own GnuPG home. Its passphrase is the agent's business, never ours."""
 
     def __init__(self, key: str, place: object = None) -> None:
         """`key` is anything by which gpg finds exactly one key that can sign."""
+        if not key:
+            raise InputError("names no key", place=place, remedy="write the key's fingerprint")
         listed = _gpg("--with-colons", "--list-secret-keys", "--", key, check=False)
         rows = [line.split(":") for line in listed.decode(errors="replace").splitlines()]
         primaries = [number for number, row in enumerate(rows) if row[0] == "sec"]
@@ -31,16 +36,23 @@ class GpgSigner:
             why = "is expired, revoked or not for signing" if primaries else "is not among gpg's secret keys"
             remedy = "see `gpg --list-secret-keys`; for a card, run `gpg --card-status` first"
             raise InputError(f"the key '{key}' {why}", place=place, remedy=remedy)
-        self.fingerprint = usable[0]
+        self._place = place
+        self.keyring = Keyring(_gpg("--export-options", "export-minimal", "--export", usable[0]), place)
         # A final ! is gpg's way to insist on one subkey.
         self.selector = key if key.endswith("!") else self.fingerprint
 
-    def public_keyring(self) -> bytes:
-        return _gpg("--export-options", "export-minimal", "--export", self.fingerprint)
-
-    def sign(self, message: bytes) -> bytes:
-        """A detached, binary signature."""
-        return _gpg("--local-user", self.selector, "--digest-algo", "SHA512", "--detach-sign", stdin=message)
+    def sign(self, data: bytes) -> bytes:
+        with _ONE_AT_A_TIME:
+            signature = _gpg(
+                "--local-user", self.selector, "--digest-algo=SHA512", "--detach-sign", stdin=data
+            )
+        if not self.has_signed(data, signature):
+            raise InputError(
+                f"the key {self.fingerprint} signs, but not so that `sysextctl verify` would accept it",
+                place=self._place,
+                remedy="use RSA of 2048 bits or more, or Ed25519, and renew self-signatures that use SHA-1",
+            )
+        return signature
 
 
 def _gpg(*arguments: str, stdin: bytes = b"", check: bool = True) -> bytes:

@@ -1,70 +1,124 @@
-"""The keys folder, and keys from the environment."""
+"""Finding the keys to sign with: in a keys folder, in the environment, or through gpg."""
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sysextctl import limits
 from sysextctl.errors import InputError
-from sysextctl.files import read_bytes, write_atomic
+from sysextctl.files import read_bytes, read_text
+from sysextctl.signing.gpg import GpgSigner
+from sysextctl.signing.handover import HANDOVERS_FILE, decode_handovers
 from sysextctl.signing.openpgp import Keyring, KeySigner, Signer
-from sysextctl.tasks import uninterrupted
+
+if TYPE_CHECKING:
+    from sysextctl.signing.pkcs7 import Pkcs7Signer
 
 OPENPGP_KEY, OPENPGP_KEYRING = "openpgp.key", "openpgp.gpg"
 VERITY_KEY, VERITY_CERTIFICATE = "verity.key", "verity.crt"
+GPG_KEY = "gpg-key-id"  # in place of OPENPGP_KEY: which of gpg's keys signs
 KEY_VARIABLE = "SYSEXTCTL_OPENPGP_KEY"
+GPG_KEY_VARIABLE = "SYSEXTCTL_GPG_KEY"
+VERITY_KEY_VARIABLE = "SYSEXTCTL_VERITY_KEY"
 PASSPHRASE_VARIABLE = "SYSEXTCTL_PASSPHRASE"
 
 
-@dataclass(frozen=True)
-class GeneratedKeys:
-    folder: Path
-    keyring: Path
-    fingerprint: str
-    protected: bool
+def find_signer(
+    folder: Path | None,
+    passphrase: str | None = None,
+    *,
+    gpg_key: str | None = None,
+    keyring: Path | None = None,
+) -> Signer | None:
+    """`gpg_key`, else the folder's key, else the environment's; None if none was given.
+
+    Without a folder, the handovers are looked for beside `keyring`, which is the project's.
+    """
+    signer = GpgSigner(gpg_key) if gpg_key else _stored_signer(folder, passphrase)
+    keyring = folder / OPENPGP_KEYRING if folder else keyring
+    if signer is None or keyring is None or not keyring.exists():
+        return signer
+    if signer.fingerprint in Keyring.load(keyring).fingerprints:
+        if (path := keyring.with_name(HANDOVERS_FILE)).exists():
+            signer.handovers = decode_handovers(read_bytes(path, limits.METADATA_BYTES), path, InputError)
+    elif folder:
+        raise InputError(
+            f"lacks the signing key {signer.fingerprint}, so nodes would refuse what it signs",
+            place=keyring,
+            remedy="use the secret key that belongs to this folder",
+        )
+    return signer
 
 
-def generate_keys(folder: Path, name: str, passphrase: str | None = None) -> GeneratedKeys:
-    from sysextctl.signing.keygen import openpgp_pair, verity_pair
-
-    names = (OPENPGP_KEY, OPENPGP_KEYRING, VERITY_KEY, VERITY_CERTIFICATE)
-    for file in names:
-        if os.path.lexists(folder / file):
-            raise InputError(
-                "exists, and keys are never overwritten", place=folder / file, remedy="name a new folder"
-            )
-    if not name.strip():
-        raise InputError("the keys' name is empty")
-    passphrase = passphrase or os.environ.get(PASSPHRASE_VARIABLE)
-    contents = dict(
-        zip(names, (*openpgp_pair(name, passphrase), *verity_pair(name, passphrase)), strict=True)
-    )
-    with uninterrupted():
-        for file, data in contents.items():
-            write_atomic(folder / file, data, mode=0o600 if file.endswith(".key") else 0o644, overwrite=False)
-    fingerprint = Keyring(contents[OPENPGP_KEYRING], folder).fingerprints[0]
-    return GeneratedKeys(folder, folder / OPENPGP_KEYRING, fingerprint, protected=bool(passphrase))
+def load_signer(
+    folder: Path | None,
+    passphrase: str | None = None,
+    *,
+    gpg_key: str | None = None,
+    keyring: Path | None = None,
+) -> Signer:
+    signer = find_signer(folder, passphrase, gpg_key=gpg_key, keyring=keyring)
+    if signer is None:
+        raise InputError(
+            "no key to sign with", remedy=f"pass --keys DIR, or put the secret key in {KEY_VARIABLE}"
+        )
+    return signer
 
 
-def find_signer(folder: Path | None, passphrase: str | None = None) -> Signer | None:
-    """The folder's secret key, else the environment's; None if neither was given."""
-    passphrase = passphrase or os.environ.get(PASSPHRASE_VARIABLE)
-    remedy = f"put the passphrase in {PASSPHRASE_VARIABLE}"
-    if folder and (folder / OPENPGP_KEY).exists():
-        path = folder / OPENPGP_KEY
-        return KeySigner(read_bytes(path, limits.METADATA_BYTES), passphrase, path, remedy)
-    if key := os.environ.get(KEY_VARIABLE):
-        return KeySigner(key.encode(), passphrase, f"${KEY_VARIABLE}", remedy)
+def chosen_passphrase(given: str | None) -> str | None:
+    return given or os.environ.get(PASSPHRASE_VARIABLE)
+
+
+def _stored_signer(folder: Path | None, passphrase: str | None) -> Signer | None:
+    if folder and (path := folder / GPG_KEY).exists() and not (folder / OPENPGP_KEY).exists():
+        return GpgSigner(read_text(path, limits.KIB).strip(), path)
+    if found := _secret(folder, OPENPGP_KEY, KEY_VARIABLE):
+        key, place = found
+        remedy = f"put the passphrase in {PASSPHRASE_VARIABLE}"
+        return KeySigner(key, chosen_passphrase(passphrase), place, remedy)
+    if name := os.environ.get(GPG_KEY_VARIABLE):
+        return GpgSigner(name.strip(), f"${GPG_KEY_VARIABLE}")
     if folder:
         remedy = f"make keys with `sysextctl keygen {folder}`, or put the secret key in {KEY_VARIABLE}"
         raise InputError("no such key", place=folder / OPENPGP_KEY, remedy=remedy)
     return None
 
 
-def load_signer(folder: Path | None, passphrase: str | None = None) -> Signer:
-    signer = find_signer(folder, passphrase)
-    if signer is None:
-        raise InputError(
-            "no key to sign with", remedy=f"pass --keys DIR, or put the secret key in {KEY_VARIABLE}"
-        )
-    return signer
+def _secret(folder: Path | None, file: str, variable: str) -> tuple[bytes, object] | None:
+    """The key, and its place for messages."""
+    if folder and (folder / file).exists():
+        return read_bytes(folder / file, limits.METADATA_BYTES), folder / file
+    return (os.fsencode(key), f"${variable}") if (key := os.environ.get(variable)) else None
+
+
+@dataclass(frozen=True, repr=False)
+class VerityKey:
+    """Where the key for verity images lies. It is read only once an image needs it."""
+
+    folder: Path | None
+    passphrase: str | None = None
+    keyring: Path | None = None  # without a folder, the certificate is looked for beside it
+
+    @cached_property
+    def signer(self) -> "Pkcs7Signer":
+        from sysextctl.signing.pkcs7 import Certificate, Pkcs7Signer
+
+        found = _secret(self.folder, VERITY_KEY, VERITY_KEY_VARIABLE)
+        if found is None:
+            raise InputError(
+                "no key to sign verity images with",
+                place=self.folder and self.folder / VERITY_KEY,
+                remedy=f"pass --keys DIR, or put the content of {VERITY_KEY} in {VERITY_KEY_VARIABLE}",
+            )
+        key, place = found
+        public = self.folder or (self.keyring and self.keyring.parent)
+        if b"-----BEGIN CERTIFICATE" in key:
+            certificate = Certificate.load(key, place)
+        elif public and (path := public / VERITY_CERTIFICATE).exists():
+            certificate = Certificate.load(read_bytes(path, limits.MIB), path)
+        else:
+            remedy = f"keep {VERITY_CERTIFICATE} beside the keyring, or append it to the key"
+            raise InputError("the key has no certificate", place=place, remedy=remedy)
+        return Pkcs7Signer(key, certificate, chosen_passphrase(self.passphrase), place)

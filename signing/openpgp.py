@@ -21,7 +21,7 @@ class Keyring:
             self._certificates = []
         if not self._certificates:
             raise InputError("holds no OpenPGP public key", place=place, remedy=remedy)
-        if any(certificate.has_secret_keys for certificate in self._certificates):
+        if any(bytes(key) != bytes(key.extract_certificate()) for key in pysequoia.Tsk.split_bytes(data)):
             raise InputError("holds a secret key, where a public keyring belongs", place=place, remedy=remedy)
         if any(len(fingerprint) != 40 for fingerprint in self.fingerprints):
             raise InputError("holds a version 6 key, which nodes cannot use", place=place, remedy=remedy)
@@ -36,6 +36,11 @@ class Keyring:
 
     def __bytes__(self) -> bytes:
         return b"".join(bytes(certificate) for certificate in self._certificates)
+
+    def with_keys_of(self, other: "Keyring") -> "Keyring":
+        """Our keys first, then those that only the other has."""
+        added = (key for key in other._certificates if key.fingerprint.upper() not in self.fingerprints)
+        return Keyring(bytes(self) + b"".join(map(bytes, added)), None)
 
     def verify(self, data: bytes | Path, signature: bytes, place: object) -> str:
         """The fingerprint of the key that signed `data`, or that large file. Raises VerificationError."""
@@ -65,7 +70,12 @@ class Keyring:
 
 
 class Signer(ABC):
-    keyring: Keyring
+    keyring: Keyring  # its own key alone
+    handovers: tuple[str, ...] = ()  # which lead a node from earlier keys to this one
+
+    @property
+    def fingerprint(self) -> str:
+        return self.keyring.fingerprints[0]
 
     @abstractmethod
     def sign(self, data: bytes) -> bytes:

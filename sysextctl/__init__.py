@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from sysextctl.api.contents import inspect as inspect
     from sysextctl.api.keys import Signed as Signed
     from sysextctl.api.keys import keygen as keygen
+    from sysextctl.api.keys import retire_keys as retire_keys
     from sysextctl.api.keys import sign as sign
     from sysextctl.api.matrix import MissingImage as MissingImage
     from sysextctl.api.matrix import missing_images as missing_images
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from sysextctl.api.publishing import publish_images as publish_images
     from sysextctl.api.publishing import republish as republish
     from sysextctl.api.publishing import withdraw_images as withdraw_images
+    from sysextctl.api.rebuild import Rebuilt as Rebuilt
+    from sysextctl.api.rebuild import rebuild as rebuild
     from sysextctl.api.render import render_node as render_node
     from sysextctl.api.render import render_registries as render_registries
     from sysextctl.api.settings import Settings as Settings
@@ -56,7 +59,7 @@ if TYPE_CHECKING:
     from sysextctl.progress import Progress as Progress
     from sysextctl.provision.plan import NodeOptions as NodeOptions
     from sysextctl.publish.target import PublishError as PublishError
-    from sysextctl.signing.keys import GeneratedKeys as GeneratedKeys
+    from sysextctl.signing.folder import GeneratedKeys as GeneratedKeys
 
 _EXPORTS = {
     "api.check": "check",
@@ -66,14 +69,15 @@ _EXPORTS = {
     "builder.inventory": "Inspection",
     "builder.sbom_query": "PackageMatch",
     "api.build": "LockResult LockedDownload build lock",
-    "api.keys": "Signed keygen sign",
+    "api.keys": "Signed keygen retire_keys sign",
     "api.project": "RecipeSummary init list_recipes schema",
     "api.matrix": "MissingImage missing_images",
     "api.publishing": "Publication PublishedImage publish_images republish withdraw_images",
     "publish.target": "PublishError",
+    "api.rebuild": "Rebuilt rebuild",
     "api.verify": "Verified verify",
     "builder.pipeline": "BuiltImage",
-    "signing.keys": "GeneratedKeys",
+    "signing.folder": "GeneratedKeys",
     "api.render": "render_node render_registries",
     "api.settings": "Settings",
     "arch": "Arch",

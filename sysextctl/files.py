@@ -79,6 +79,12 @@ def write_atomic(path: Path, data: bytes, *, mode: int = 0o644, overwrite: bool 
         file.write(data)
 
 
+def flush_file(path: Path) -> None:
+    """Before a rename that must not outlive the content in a crash."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
 def locked(path: Path, *, timeout: float = 600, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Exclude other threads and processes from an existing file or folder. A killed holder lets go."""

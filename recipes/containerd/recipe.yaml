@@ -23,6 +23,16 @@ sources:
     follow: https://raw.githubusercontent.com/containerd/containerd/v${{version}}/script/setup/runc-version
     variants:
       - {when: 2.3.4, version: 1.4.3}
+      # runc has had a keyring since 1.1.7, which is the one that containerd 1.7.1 names.
+      - when: ">=1.7.1"
+        signature:
+          openpgp:
+            keyring: https://raw.githubusercontent.com/opencontainers/runc/v${{version}}/runc.keyring
+            fingerprints:
+              - C9C370B246B09F6DBCFC744C34401015D1D2D386  # cyphar
+              - C2428CD75720FACDCF76B6EA17DE5ECB75A1100E  # kolyshkin
+              - C020EA876CE4E06C7AB95AEF49524C6F9F638F1A  # AkihiroSuda
+              - 5F36C6C61B5460124A75F5A69E18AA267DDB8DB4  # cyphar; in the keyring until March 2026
     url: https://github.com/opencontainers/runc/releases/download/v${{version}}/runc.${{goarch}}
     checksums: https://github.com/opencontainers/runc/releases/download/v${{version}}/runc.sha256sum
     purl: pkg:golang/github.com/opencontainers/runc

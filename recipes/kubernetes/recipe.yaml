@@ -13,6 +13,12 @@ sources:
   kubelet:
     url: https://dl.k8s.io/release/v${{version}}/bin/linux/${{goarch}}/kubelet
     checksums: https://dl.k8s.io/release/v${{version}}/bin/linux/${{goarch}}/kubelet.sha256
+    variants: &signed
+      - when: ">=1.26"
+        signature:
+          cosign:
+            identity: krel-staging@k8s-releng-prod.iam.gserviceaccount.com
+            issuer: https://accounts.google.com
     purl: pkg:golang/k8s.io/kubernetes
     install: [{to: /usr/bin/kubelet}]
     pins:
@@ -22,6 +28,7 @@ sources:
   kubeadm:
     url: https://dl.k8s.io/release/v${{version}}/bin/linux/${{goarch}}/kubeadm
     checksums: https://dl.k8s.io/release/v${{version}}/bin/linux/${{goarch}}/kubeadm.sha256
+    variants: *signed
     purl: pkg:golang/k8s.io/kubernetes
     install: [{to: /usr/bin/kubeadm}]
     pins:
@@ -31,6 +38,7 @@ sources:
   kubectl:
     url: https://dl.k8s.io/release/v${{version}}/bin/linux/${{goarch}}/kubectl
     checksums: https://dl.k8s.io/release/v${{version}}/bin/linux/${{goarch}}/kubectl.sha256
+    variants: *signed
     purl: pkg:golang/k8s.io/kubernetes
     install: [{to: /usr/bin/kubectl}]
     pins:

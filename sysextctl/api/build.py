@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from sysextctl.api.settings import Settings, StrPath
 from sysextctl.api.workspace import Workspace
@@ -10,7 +11,9 @@ from sysextctl.arch import Arch
 from sysextctl.builder.lock import Lock, add_to_lock, replace_lock
 from sysextctl.builder.pack import DEFAULT_COMPRESSION, Packer
 from sysextctl.builder.pipeline import BuiltImage, Pipeline
-from sysextctl.signing.keys import find_signer
+from sysextctl.errors import InputError, did_you_mean
+from sysextctl.project.model import Format
+from sysextctl.signing.keys import VerityKey, find_signer
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ def build(
     passphrase: str | None = None,
     locked: bool = False,
     compression: str = DEFAULT_COMPRESSION,
+    format: Format | None = None,
 ) -> list[BuiltImage]:
     """Build each `NAME` or `NAME@VERSION`, or all of the project file, and lock what is not locked yet.
 
@@ -47,12 +51,22 @@ def build(
     """
     workspace = Workspace.open(settings, project_required=not extensions)
     wants = workspace.wants(extensions)
+    format = format or workspace.project.format
+    if format not in get_args(Format):
+        raise InputError(f"unknown format '{format}'", remedy=did_you_mean(format, get_args(Format)))
+    folder, keyring = Path(keys) if keys else None, workspace.project.keyring_path
+    signer = find_signer(folder, passphrase, keyring=keyring)
+    verity_key = VerityKey(folder, passphrase, keyring) if signer and format == "verity" else None
+    if verity_key:  # so that a missing key shows now, not after a long build
+        workspace.settings.progress.note(f"signing images as {verity_key.signer.certificate.subject}")
     pipeline = Pipeline(
         out=Path(out),
         cache=workspace.cache,
         packer=Packer.find(compression),
         url=workspace.project.url,
-        signer=find_signer(Path(keys) if keys else None, passphrase),
+        format=format,
+        signer=signer,
+        verity_key=verity_key,
         progress=workspace.settings.progress,
         whole_project=not extensions,
     )

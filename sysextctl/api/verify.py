@@ -7,7 +7,7 @@ from pathlib import Path
 from sysextctl.api.settings import Settings, StrPath
 from sysextctl.builder.fields import parse_name
 from sysextctl.builder.index import INDEX_FILE, Image
-from sysextctl.builder.store import Folder, read_listing, verify_files
+from sysextctl.builder.store import Folder, local_image, read_listing, verify_files
 from sysextctl.errors import DownloadError, InputError, VerificationError
 from sysextctl.signing.openpgp import Keyring
 from sysextctl.urls import is_url, redact
@@ -36,6 +36,9 @@ def verify(
     for name, folder in extension_folders(str(location), extensions, settings):
         listing = read_listing(folder, name, trusted)
         verify_files(folder, listing, settings.progress)
+        for image in listing.index.images:
+            if image.verity:
+                _verify_verity(folder, image, settings)
         for path in [] if is_url(folder.location) else Path(folder.location).glob("*.raw"):
             if path.name not in listing.digests:
                 settings.progress.warn(f"{path} is not listed, so no signature covers it")
@@ -43,6 +46,16 @@ def verify(
             Verified(listing.index.name, listing.signer or "", sorted(listing.digests), listing.index.images)
         )
     return results
+
+
+def _verify_verity(folder: Folder, image: Image, settings: Settings) -> None:
+    """The hash tree and the signature inside, which a node checks at each boot."""
+    from sysextctl.builder.verity_signing import check_image
+
+    if image.awaits_signature:
+        settings.progress.warn(f"{folder.shown(image.file)} has no signature partition")
+    with local_image(folder, image) as path:
+        check_image(image, path, folder.shown(image.file))
 
 
 def load_keyring(keyring: StrPath | None, settings: Settings) -> Keyring:

@@ -50,6 +50,7 @@ class Workspace:
             locked=locked,
             update=update,
             trust_on_first_use=trust_on_first_use,
+            require_signatures=self.project.upstream_signatures == "required",
             progress=self.settings.progress,
         )
 

@@ -41,6 +41,11 @@ locked_option = click.option("--locked", is_flag=True, help="Fail rather than ch
     metavar="NAME[:LEVEL]",
     help="zstd:1 to zstd:22, gzip or xz. zstd:19 gives smaller images, far more slowly.",
 )
+@click.option(
+    "--format",
+    type=click.Choice(["squashfs", "verity"], case_sensitive=False),
+    help="verity: a disk image with a signed hash tree.  [default: the project file's, else squashfs]",
+)
 @locked_option
 @with_settings()
 @json_option
@@ -58,6 +63,7 @@ def build_command(as_json: bool, **arguments: Any) -> None:
     rows = []
     for item in built:
         status = "built" if item.rebuilt else "up to date"
+        status += "; not signed yet" if item.image.awaits_signature else ""
         status += "" if item.image.offered else "; a pre-release, so not offered as an update"
         rows.append((item.path, human_size(item.image.size), item.image.sha256[:12], status))
     return print_table(("image", "size", "sha256", "status"), rows)

@@ -1,7 +1,7 @@
 """What a sysext.yaml may say. docs/project.md is the reference."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import field
 from msgspec.structs import replace
@@ -16,6 +16,8 @@ from sysextctl.urls import parse_base_url
 from sysextctl.yamlfile import read_yaml
 
 PROJECT_FILE = "sysext.yaml"
+
+Format = Literal["squashfs", "verity"]
 
 
 class Extension(Model, frozen=True, kw_only=True):
@@ -33,6 +35,12 @@ class Project(Model, frozen=True, kw_only=True):
     url: Annotated[str, Parse(parse_base_url), doc("Where the output folder is served.")] | None = None
     keyring: Annotated[str, doc("The public keyring that nodes trust, relative to this file.")] | None = None
     architectures: tuple[Arch, ...] = tuple(Arch)
+    format: Annotated[Format, doc("verity images carry a signature that nodes check at each boot.")] = (
+        "squashfs"
+    )
+    upstream_signatures: Annotated[
+        Literal["available", "required"], doc("Whether locking may go on if a mirror or cosign is lacking.")
+    ] = "available"
     extensions: dict[Name, Version | Extension | tuple[Version | Extension, ...] | None] = {}
     node: NodeSettings = field(default_factory=NodeSettings)
     test: ProbeSettings = field(default_factory=ProbeSettings)
@@ -52,6 +60,10 @@ class Project(Model, frozen=True, kw_only=True):
     def folder(self) -> Path:
         """What the file's relative paths start from."""
         return Path(self.place.file).parent
+
+    @property
+    def keyring_path(self) -> Path | None:
+        return self.folder / self.keyring if self.keyring else None
 
     def wanted(self, name: str) -> tuple[Extension, ...]:
         """An extension's entries in their long form, however they were written."""

@@ -54,6 +54,9 @@ class NodeSettings(Model, frozen=True, kw_only=True):
     """How nodes are configured."""
 
     updates: Annotated[Literal["off", "patch"], doc("Whether nodes update within their minor.")] = "off"
+    signed_only: Annotated[bool, doc("Merge only signed verity images, and so none of Flatcar's own.")] = (
+        False
+    )
     ca_file: Annotated[str, doc("The download server's CA, as a PEM file relative to this one.")] | None = (
         None
     )

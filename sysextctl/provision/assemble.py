@@ -13,6 +13,7 @@ from sysextctl.provision.plan import NodePlan
 from sysextctl.provision.registries import gated_paths, registry_config
 from sysextctl.provision.rules import check_disks, is_unverified
 from sysextctl.provision.snippets import load_snippets
+from sysextctl.provision.trust import trust_config
 from sysextctl.provision.updates import update_config
 
 
@@ -30,7 +31,7 @@ def assemble(
     containerd by itself. `units_only` governs our own entries, not the snippets'.
     """
     project = plan.project
-    parts = [image_config(plan, units_only=units_only), update_config(plan)]
+    parts = [image_config(plan, units_only=units_only), update_config(plan), trust_config(plan, progress)]
     reserved = {}
     if units_only or plan.pin == "signature":
         reserved = {active_link(choice.name): choice.place for choice in plan.choices}

@@ -25,6 +25,7 @@ from sysextctl.provision.plan import NodePlan
 
 FETCH_UNIT = "sysextctl-fetch.service"
 FETCH_SCRIPT = f"{OWN_FOLDER}/fetch.sh"
+KEYS_SCRIPT = f"{OWN_FOLDER}/keys.sh"
 KEYRING_PATH = "/etc/systemd/import-pubring.gpg"
 CA_PATH = f"{OWN_FOLDER}/ca.pem"
 MINOR_MARK = "@MINOR@"  # in a transfer, until the fetch script knows what a variable stood for
@@ -68,6 +69,7 @@ systemd-tmpfiles --create
 """
 _SIGNED_MANIFEST = f"""\
   get SHA256SUMS && get SHA256SUMS.gpg || return 1
+  bash {KEYS_SCRIPT} "$name" || return
   gpg -q --batch --homedir . --no-permission-warning --no-autostart --no-default-keyring \\
     --keyring {KEYRING_PATH} --trust-model always --verify SHA256SUMS.gpg SHA256SUMS || return 2"""
 

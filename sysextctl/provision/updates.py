@@ -5,7 +5,7 @@ The units are our own, since the stock service fails unless it is given a dummy 
 
 from sysextctl import versions
 from sysextctl.builder.transfers import active_link, transfer_name, transfer_text
-from sysextctl.provision.images import CA_PATH, FETCH_UNIT, MINOR_MARK
+from sysextctl.provision.images import CA_PATH, FETCH_UNIT, KEYS_SCRIPT, MINOR_MARK
 from sysextctl.provision.model import OWN_FOLDER, File, NodeConfig, Unit
 from sysextctl.provision.plan import Choice, NodePlan
 
@@ -13,14 +13,16 @@ UPDATE_UNIT = "sysextctl-update.service"
 UPDATE_TIMER = "sysextctl-update.timer"
 UPDATE_SCRIPT = f"{OWN_FOLDER}/update.sh"
 
-# One extension's failure must not keep the others from their updates.
+# One extension's failure must not keep the others from their updates. The keys are fetched again after an
+# update, in case a release with a new certificate came out in between.
 _SCRIPT = f"""\
 status=0
 for name; do
   link={active_link("$name")}
   old=$(readlink -e "$link") || {{ echo "$name is not installed"; status=1; continue; }}
-  /usr/lib/systemd/systemd-sysupdate -C "$name" update || status=1
-  [ "$(readlink -f "$link")" = "$old" ] || touch /run/reboot-required
+  bash {KEYS_SCRIPT} "$name" && /usr/lib/systemd/systemd-sysupdate -C "$name" update || status=1
+  [ "$(readlink -f "$link")" = "$old" ] && continue
+  bash {KEYS_SCRIPT} "$name" && touch /run/reboot-required || status=1
 done
 exit $status
 """

@@ -1,0 +1,80 @@
+"""Writing a keys folder: new keys, keys that succeed others, and retiring the former ones."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from sysextctl.errors import InputError
+from sysextctl.files import write_atomic
+from sysextctl.signing import keys
+from sysextctl.signing.gpg import GpgSigner
+from sysextctl.signing.handover import HANDOVERS_FILE, encode_handovers, hand_over
+from sysextctl.signing.keys import GPG_KEY, OPENPGP_KEY, OPENPGP_KEYRING, VERITY_CERTIFICATE, VERITY_KEY
+from sysextctl.signing.openpgp import Keyring
+from sysextctl.tasks import uninterrupted
+
+_FILES = (OPENPGP_KEY, GPG_KEY, OPENPGP_KEYRING, VERITY_KEY, VERITY_CERTIFICATE, HANDOVERS_FILE)
+
+
+@dataclass(frozen=True)
+class GeneratedKeys:
+    folder: Path
+    keyring: Path
+    fingerprint: str
+    protected: bool
+    former: tuple[str, ...] = ()
+    """The fingerprints of the earlier keys, which the keyring holds too."""
+
+
+def generate_keys(
+    folder: Path,
+    name: str,
+    passphrase: str | None = None,
+    *,
+    gpg_key: str | None = None,
+    rotate_from: Path | None = None,
+) -> GeneratedKeys:
+    from sysextctl.signing.keygen import openpgp_pair, verity_pair
+
+    for file in _FILES:
+        if os.path.lexists(folder / file):
+            raise InputError(
+                "exists, and keys are never overwritten", place=folder / file, remedy="name a new folder"
+            )
+    if not name.strip():
+        raise InputError("the keys' name is empty")
+    passphrase = keys.chosen_passphrase(passphrase)
+    contents = {}
+    if gpg_key:
+        signer = GpgSigner(gpg_key)
+        contents[GPG_KEY], public = f"{signer.selector}\n".encode(), bytes(signer.keyring)
+    else:
+        contents[OPENPGP_KEY], public = openpgp_pair(name, passphrase)
+    keyring = Keyring(public, folder)
+    fingerprint = keyring.fingerprints[0]
+    if rotate_from:
+        predecessor = keys.load_signer(rotate_from)
+        keyring = keyring.with_keys_of(Keyring.load(rotate_from / OPENPGP_KEYRING))
+        contents[HANDOVERS_FILE] = encode_handovers(hand_over(predecessor, keyring))
+    contents[OPENPGP_KEYRING] = bytes(keyring)
+    contents[VERITY_KEY], contents[VERITY_CERTIFICATE] = verity_pair(name, passphrase)
+    with uninterrupted():
+        for file, data in contents.items():
+            write_atomic(folder / file, data, mode=0o600 if file.endswith(".key") else 0o644, overwrite=False)
+    former = tuple(keyring.fingerprints[1:])
+    return GeneratedKeys(folder, folder / OPENPGP_KEYRING, fingerprint, bool(passphrase), former)
+
+
+def retire_former_keys(folder: Path, passphrase: str | None = None) -> list[str]:
+    """Leave the newest key alone in the keyring. Returns the fingerprints of the others."""
+    signer = keys.load_signer(folder, passphrase)
+    newest, *former = Keyring.load(folder / OPENPGP_KEYRING).fingerprints
+    if signer.fingerprint != newest:
+        cause = f"only the newest key, {newest}, can retire the others, and this is {signer.fingerprint}"
+        raise InputError(cause, place=folder, remedy=f"use the {OPENPGP_KEY} that was made in this folder")
+    if former:
+        handovers = encode_handovers(hand_over(signer, signer.keyring))
+        with uninterrupted():
+            write_atomic(folder / HANDOVERS_FILE, handovers)
+            write_atomic(folder / OPENPGP_KEYRING, bytes(signer.keyring))
+    return former

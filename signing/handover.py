@@ -1,0 +1,70 @@
+"""Handovers: a key's signed word on which keyring follows it. docs/signing.md tells how nodes use them.
+
+Signing a manifest with both the old and the new key cannot serve instead: gpg, and so systemd-sysupdate,
+fails if any one signature is by a key that it lacks.
+
+A handover is one line, `SERIAL KEYRING SIGNATURE`, with the last two in base64.
+"""
+
+import re
+import time
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from sysextctl.errors import InputError, Place, VerificationError
+from sysextctl.files import decode_text
+from sysextctl.signing.openpgp import Keyring, Signer
+
+HANDOVERS_FILE = "key-handovers"
+# It starts the signed text, so that nothing else that a key has signed can pass for a handover.
+SIGNED_PREFIX = "sysextctl handover"
+_BASE64 = "(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:[A-Za-z0-9+/][A-Za-z0-9+/=]|==)"
+LINE_PATTERN = f"[1-9][0-9]{{0,17}} {_BASE64} {_BASE64}"
+
+
+def hand_over(signer: Signer, keyring: Keyring) -> tuple[str, ...]:
+    """The signer's handovers, and then one to this keyring."""
+    # The time, so that the serials of a wholly new line of keys exceed those that a node has seen.
+    serial = max([int(time.time()), *(_serial(line) + 1 for line in signer.handovers)])
+    statement = f"{serial} {b64encode(bytes(keyring)).decode()}"
+    return *signer.handovers, f"{statement} {b64encode(signer.sign(_signed_text(statement))).decode()}"
+
+
+def follow(keyring: Keyring, handovers: Iterable[str], place: object) -> Keyring:
+    """What a node that starts with this keyring comes to trust. It skips what it cannot verify."""
+    seen = 0
+    for line in handovers:
+        statement, _, signature = line.rpartition(" ")
+        with suppress(VerificationError):
+            if _serial(line) > seen and keyring.verify(_signed_text(statement), b64decode(signature), place):
+                keyring, seen = Keyring(b64decode(statement.split()[1]), place), _serial(line)
+    return keyring
+
+
+def merged(*lists: Iterable[str]) -> tuple[str, ...]:
+    """None is ever dropped: a node may start from any keyring that was once in a config."""
+    return tuple(sorted({line for lines in lists for line in lines}, key=lambda line: (_serial(line), line)))
+
+
+def encode_handovers(handovers: Sequence[str]) -> bytes:
+    return "".join(f"{line}\n" for line in handovers).encode()
+
+
+def decode_handovers(
+    data: bytes, place: object, failure: type[InputError | VerificationError]
+) -> tuple[str, ...]:
+    lines = [line.strip() for line in decode_text(data, str(place)).splitlines()]
+    for number, line in enumerate(lines, start=1):
+        if line and not re.fullmatch(LINE_PATTERN, line):
+            remedy = "restore the file that `sysextctl keygen` wrote"
+            raise failure("is not a key handover", place=Place(str(place), number), remedy=remedy)
+    return tuple(filter(None, lines))
+
+
+def _serial(line: str) -> int:
+    return int(line.partition(" ")[0])
+
+
+def _signed_text(statement: str) -> bytes:
+    return f"{SIGNED_PREFIX} {statement}\n".encode()

@@ -1,0 +1,130 @@
+"""Building a published image again, to see whether the recipe and the sources account for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from sysextctl import versions
+from sysextctl.api.settings import Settings, StrPath
+from sysextctl.api.verify import extension_folders, load_keyring
+from sysextctl.api.workspace import Workspace
+from sysextctl.builder.index import Image, Index
+from sysextctl.builder.lock import Download, Lock, LockedExtension, LockedSource
+from sysextctl.builder.pack import Packer
+from sysextctl.builder.pipeline import Pipeline
+from sysextctl.builder.plan import Plan, make_plan
+from sysextctl.builder.sources import Want, require_served
+from sysextctl.builder.store import Folder, local_image, read_listing
+from sysextctl.builder.tree import Entry
+from sysextctl.builder.unpack import open_image
+from sysextctl.builder.verity import add_signature, read_verity
+from sysextctl.digest import hash_file
+from sysextctl.errors import InputError
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    image: Image
+    """As it is published."""
+    result: Literal["identical", "same-files", "different"]
+    sha256: str
+    """Of the image that was built now."""
+    packer: str
+    differences: dict[str, str]
+    """How each path differs."""
+
+
+def rebuild(
+    location: StrPath,
+    settings: Settings | None = None,
+    *,
+    keyring: StrPath | None = None,
+    extensions: Sequence[str] = (),
+) -> list[Rebuilt]:
+    """Rebuild each `NAME@VERSION`, or the newest release of each `NAME`, or of every extension.
+
+    The recipe is the one at hand; the sources and the settings are those that the signed index records.
+    It needs no secret key, and changes neither the lock nor the store.
+    """
+    workspace = Workspace.open(settings, project_required=False)
+    trusted = load_keyring(keyring, workspace.settings)
+    requests = [text.lower().partition("@")[::2] for text in extensions]
+    names = list(dict.fromkeys(name for name, _ in requests))
+    results = []
+    for name, folder in extension_folders(str(location), names, workspace.settings):
+        index = read_listing(folder, name, trusted).index
+        for version in [version for asked, version in requests if asked == name] or [""]:
+            results += [_rebuild(workspace, folder, image) for image in _chosen(workspace, index, version)]
+    return results
+
+
+def _chosen(workspace: Workspace, index: Index, asked: str) -> list[Image]:
+    newest = versions.newest(image.version for image in index.images if image.offered)
+    version = versions.parse_version(asked) if asked else newest
+    architectures = workspace.settings.chosen_architectures(workspace.project)
+    found = [image for arch in architectures if version and (image := index.find(version, arch))]
+    if not found:
+        listed = ", ".join(dict.fromkeys(i.version for i in index.images if not i.withdrawn)) or "none"
+        cause = f"the index has no {index.name} {version or 'release'} for {' or '.join(architectures)}"
+        raise InputError(cause, remedy=f"check --arch, or name one of its versions: {listed}")
+    return found
+
+
+def _rebuild(workspace: Workspace, folder: Folder, image: Image) -> Rebuilt:
+    packer, plan = Packer.find(image.compression), _plan(workspace, image)
+    with TemporaryDirectory() as out, local_image(folder, image) as published:
+        pipeline = Pipeline(
+            out=Path(out),
+            cache=workspace.cache,
+            packer=packer,
+            format=image.format,
+            progress=workspace.settings.progress,
+        )
+        path = pipeline.build([plan])[0].path
+        ours, theirs = read_verity(path), read_verity(published)
+        if ours and theirs and theirs.signature:  # only the key's holder could make it again
+            path = Path(out, "signed.raw")
+            add_signature(ours, theirs.signature, path)
+        sha256 = hash_file(path)
+        if sha256 == image.sha256:
+            return Rebuilt(image, "identical", sha256, packer.version, {})
+        with open_image(published) as old, open_image(path) as new:
+            compared = {name: _difference(old.get(name), new.get(name)) for name in sorted({*old, *new})}
+    differences = {name: how for name, how in compared.items() if how}
+    return Rebuilt(image, "different" if differences else "same-files", sha256, packer.version, differences)
+
+
+def _plan(workspace: Workspace, image: Image) -> Plan:
+    recipe, arch = workspace.catalog.load(image.name), image.architecture
+    want = Want(recipe=recipe, request=image.version, architectures=(arch,), revision=image.revision)
+    require_served(want, image.version)
+    sources = {
+        c.name: LockedSource(
+            version=c.version, downloads={arch: Download(url=c.url or "", digest=c.digest, trust=c.trust)}
+        )
+        for c in image.components
+    }
+    lock = Lock(extensions={image.name: LockedExtension(versions={image.version: sources})})
+    plan = make_plan(want, image.version, arch, lock)
+    for source in plan.sources:
+        if not (source.path or (source.download and source.download.url)):
+            raise InputError(
+                f"{image.file} was not built from a download named '{source.name}'",
+                place=source.place,
+                remedy="use the recipe as it was when that image was published",
+            )
+    return plan
+
+
+def _difference(published: Entry | None, rebuilt: Entry | None) -> str:
+    if published is None or rebuilt is None:
+        return "only in the published image" if published else "only in the rebuilt image"
+    aspects = {
+        "kind": (published.kind, rebuilt.kind),
+        "sha256": (published.sha256, rebuilt.sha256),
+        "target": (published.target, rebuilt.target),
+        "mode": (f"{published.mode:04o}", f"{rebuilt.mode:04o}"),
+    }
+    return "; ".join(f"{name} {a or '-'} -> {b or '-'}" for name, (a, b) in aspects.items() if a != b)
