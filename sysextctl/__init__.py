@@ -12,6 +12,9 @@ __version__ = VERSION
 
 # To export a name, add it in both places.
 if TYPE_CHECKING:
+    from sysextctl.api.boot import GuestOptions as GuestOptions
+    from sysextctl.api.boot import boot as boot
+    from sysextctl.api.boot import boot_test as boot_test
     from sysextctl.api.build import LockedDownload as LockedDownload
     from sysextctl.api.build import LockResult as LockResult
     from sysextctl.api.build import build as build
@@ -60,6 +63,9 @@ if TYPE_CHECKING:
     from sysextctl.provision.plan import NodeOptions as NodeOptions
     from sysextctl.publish.target import PublishError as PublishError
     from sysextctl.signing.folder import GeneratedKeys as GeneratedKeys
+    from sysextctl.vm.guest import BootError as BootError
+    from sysextctl.vm.guest import Guest as Guest
+    from sysextctl.vm.report import BootReport as BootReport
 
 _EXPORTS = {
     "api.check": "check",
@@ -68,6 +74,9 @@ _EXPORTS = {
     "builder.comparison": "Difference",
     "builder.inventory": "Inspection",
     "builder.sbom_query": "PackageMatch",
+    "api.boot": "GuestOptions boot boot_test",
+    "vm.guest": "BootError Guest",
+    "vm.report": "BootReport",
     "api.build": "LockResult LockedDownload build lock",
     "api.keys": "Signed keygen retire_keys sign",
     "api.project": "RecipeSummary init list_recipes schema",

@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 from standin.release import release
 
+from examples.demo import mirror
 from examples.demo.server import serve
 from sysextctl.arch import Arch
 from sysextctl.files import default_cache
@@ -40,6 +41,10 @@ def sysextctl(*arguments, status=0, cwd=None):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def _logs():
+    return LOGS / os.environ["PYTEST_CURRENT_TEST"].rpartition("::")[2].split()[0]
 
 
 class Node:
@@ -94,6 +99,7 @@ class Flatcar:
         mirrors, keyring = self._source(Arch(arch))
         return [
             *(f"--arch={arch}", f"--flatcar={self.real or 'stable'}", f"--cache={self.cache}"),
+            f"--logs={_logs()}",
             *(f"--mirror={prefix}={url}" for prefix, url in mirrors.items()),
             *([f"--flatcar-keyring={keyring}"] if keyring else []),
         ]
@@ -107,8 +113,7 @@ class Flatcar:
     @contextmanager
     def boot(self, config, served, *, arch="x86-64", memory=2048, settle=True):
         """Raises BootError if ssh never answers. The console and the journal are left in build/vm-logs/."""
-        test = os.environ["PYTEST_CURRENT_TEST"].rpartition("::")[2].split()[0]
-        logs = LOGS / f"{test}-{arch}"
+        logs = _logs() / arch
         machine = Machine(disk=self.disk(arch), memory=memory)
         with booted(machine, config, [served], console_log=logs / "console.log", cache=self.cache) as guest:
             self.guests.add(f"{guest.name}, {arch}, {guest.accelerator}")
@@ -160,7 +165,15 @@ class Workshop:
         self.write("sysext.yaml", {**defaults, "extensions": extensions, **keys})
 
     def build(self, *arguments):
-        self.cli("build", "--keys", self.keys, *arguments)
+        self.cli("build", "--keys", self.keys, "--cache", self.folder / "cache", *arguments)
+
+    def build_demo(self, *wanted, **keys):
+        """A project of the real binaries of `make demo`: all three, or those of these `mirror` functions."""
+        prepared = mirror.prepare(wanted) if wanted else mirror.prepare()
+        assert not prepared.missing
+        self.project(yaml.safe_load(mirror.project_file(prepared.extensions))["extensions"], **keys)
+        with serve(prepared.root) as server:
+            self.build(*server.mirror_options)
 
     def render(self, *options):
         return json.loads(self.cli("render", "ignition", *options).stdout)

@@ -27,6 +27,8 @@ COMMANDS = {
     "find": "contents",
     "rebuild": "rebuild",
     "render": "render",
+    "test": "test",
+    "boot": "boot",
     "matrix": "publishing",
     "publish": "publishing",
     "withdraw": "publishing",

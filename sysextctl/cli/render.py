@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -58,11 +59,13 @@ _NODE_OPTIONS = (
         help="Which version the node runs; repeatable. With --pin signature it may be a ${VARIABLE}.",
     ),
     out_option,
+    keyring_option,
+)
+_STORE_OPTIONS = (
     click.option(
         "--from", "source", metavar="URL", help="Read the published, signed indexes instead of --out."
     ),
     click.option("--url", metavar="URL", help="Where nodes download from.  [default: the project file's]"),
-    keyring_option,
 )
 _role_option = click.option(
     "--role",
@@ -76,19 +79,24 @@ _max_size_option = click.option(
 )
 
 
-def with_node_options(command: Command) -> Command:
+def with_node_options(command: Command, others: Sequence[Command] = _STORE_OPTIONS) -> Command:
     """Add the options that choose images, and pass the command one `node`, with any `--role` in it."""
 
     @functools.wraps(command)
-    def gather(*arguments: Any, out: Path, source: str | None, **options: Any) -> Any:
+    def gather(*arguments: Any, out: Path, source: str | None = None, **options: Any) -> Any:
         names = ("extensions", "pin", "versions", "url", "keyring", "role")
         chosen = {name: options.pop(name) for name in names if name in options}
         return command(*arguments, node=sysextctl.NodeOptions(source=source or out, **chosen), **options)
 
     decorated: Command = gather
-    for option in reversed(_NODE_OPTIONS):
+    for option in reversed((*_NODE_OPTIONS, *others)):
         decorated = option(decorated)
     return decorated
+
+
+def with_built_node_options(command: Command) -> Command:
+    """The same with `--role`, for a command that serves the output folder itself."""
+    return with_node_options(command, [_role_option])
 
 
 @click.group(

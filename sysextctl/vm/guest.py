@@ -20,7 +20,7 @@ from sysextctl.vm.ssh import CONNECTION_FAILED, Ssh, authorize
 
 BOOT_SECONDS = 600
 KVM_TRIAL_SECONDS = 30
-_TIMED_OUT = (124, 137)  # from timeout(1)
+TIMED_OUT = (124, 137)  # from timeout(1)
 _IDENTIFY = 'cat /proc/sys/kernel/random/boot_id && . /etc/os-release && echo "$PRETTY_NAME"'
 
 
@@ -49,7 +49,6 @@ class Guest:
     def __init__(
         self, machine: Machine, wiring: Wiring, ssh: Ssh, server: FolderServer, timeout: float
     ) -> None:
-        self.name = "a guest that did not come up"
         self._machine, self._wiring, self._ssh, self._server = machine, wiring, ssh, server
         self._timeout = timeout
         self._qemu: Qemu | None = None
@@ -66,12 +65,12 @@ class Guest:
             raise self._lost("the guest stopped answering") from None
         if done.returncode == CONNECTION_FAILED and done.stderr.strip():
             raise self._lost(f"the connection to the guest broke: {console.plain(done.stderr).strip()}")
-        late = f"\n(no end after {timeout:g} s)" if done.returncode in _TIMED_OUT else ""
+        late = f"\n(no end after {timeout:g} s)" if done.returncode in TIMED_OUT else ""
         return Completed(done.returncode, done.stdout.decode(errors="replace") + late)
 
-    def shell(self, command: Sequence[str] = ()) -> int:
-        """Hand this process's terminal to a shell, or to a command, of the core user. Returns its status."""
-        return self._ssh.attach(shlex.join(command))
+    def shell(self) -> int:
+        """Hand this process's terminal to a shell of the core user. Returns its exit status."""
+        return self._ssh.attach()
 
     def serve(self, *folders: Path) -> None:
         """From now on the guest downloads from these; the first that has a file wins."""

@@ -1,8 +1,9 @@
 """What must hold on every node, whatever its extensions. Each function raises CheckError if it does not."""
 
 import json
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,11 +14,15 @@ from sysextctl.files import write_atomic
 from sysextctl.vm.guest import BootError, Guest
 from sysextctl.vm.probes import CheckError, with_last_lines
 
-STEADY_SECONDS = 5  # systemd calls a service active the moment it forks, even if it then crashes
+_STEADY_SECONDS = 5  # systemd calls a service active the moment it forks, even if it then crashes
+_STEADY_AFTER_FAILURE_SECONDS = 30
 _MOST_STARTS = 3
+_IDLE_SECONDS = 30
 _POLL_SECONDS = 1
+_BOOKKEEPING = re.compile(r": Consumed .* CPU time|: Scheduled restart job")
+_FAILURE_MESSAGE = "d9b373ed55a64feb8242e02dbe79a49c"  # the journal's id for "Failed with result"
 _UNIT_FACTS = (
-    "LoadState,ActiveState,SubState,Result,InvocationID,ActiveEnterTimestampMonotonic,"
+    "Job,LoadState,ActiveState,SubState,Result,InvocationID,ActiveEnterTimestampMonotonic,"
     "ConditionResult,ConditionTimestampMonotonic"
 )
 
@@ -82,13 +87,13 @@ def assert_files(guest: Guest, digests: Mapping[str, str], timeout: float) -> No
 
 def assert_active(guest: Guest, unit: str, timeout: float) -> None:
     """The unit runs, and has for some seconds. One that keeps being restarted fails without the full wait."""
-    deadline, starts = time.monotonic() + timeout, set()
+    started, starts = time.monotonic(), set()
     while True:
         facts = _unit_facts(guest, unit)
         state = facts.get("ActiveState")
         if state == "active":
             age = float(facts["Uptime"]) - int(facts["ActiveEnterTimestampMonotonic"]) / 1e6
-            if age >= STEADY_SECONDS:
+            if age >= (_STEADY_AFTER_FAILURE_SECONDS if facts.get("Failure") else _STEADY_SECONDS):
                 return
         elif facts.get("ConditionResult") == "no" and facts.get("ConditionTimestampMonotonic") != "0":
             raise NotApplicableError("a condition of the unit is not met on this node")
@@ -99,7 +104,9 @@ def assert_active(guest: Guest, unit: str, timeout: float) -> None:
             cause = f"it failed ({facts['Result']})"
         elif len(starts) >= _MOST_STARTS:
             cause = "it keeps stopping and being started again"
-        elif time.monotonic() > deadline:
+        elif state == "inactive" and not facts.get("Job") and time.monotonic() - started > _IDLE_SECONDS:
+            cause = "nothing starts it"
+        elif time.monotonic() - started > timeout:
             cause = f"it is {state} ({facts.get('SubState')}) after {timeout:g} s"
         else:
             time.sleep(_POLL_SECONDS)
@@ -107,11 +114,12 @@ def assert_active(guest: Guest, unit: str, timeout: float) -> None:
         raise CheckError(with_last_lines(cause, journal(guest, unit)))
 
 
-def assert_none_failed(guest: Guest) -> None:
+def assert_none_failed(guest: Guest, ignored: Collection[str]) -> None:
     done = guest.run("systemctl list-units --state=failed --plain --no-legend --full")
     if done.status:
         raise CheckError(with_last_lines("systemctl lists no units", done.output))
-    if units := [line.split()[0] for line in done.output.splitlines() if line.strip()]:
+    failed = [line.split()[0] for line in done.output.splitlines() if line.strip()]
+    if units := [unit for unit in failed if unit not in ignored]:
         raise CheckError(
             "\n".join(with_last_lines(f"{unit} failed", journal(guest, unit), 6) for unit in units)
         )
@@ -121,9 +129,8 @@ def journal(guest: Guest, *units: str) -> str:
     """What these units logged last in this boot, each message once: a crash loop repeats itself."""
     selection = [f"--unit={unit}" for unit in units]
     lines = guest.run(["journalctl", "--boot", "--quiet", "--output=cat", "--lines=100", *selection]).output
-    return "\n".join(
-        dict.fromkeys(line for line in lines.splitlines() if "restart counter is at" not in line)
-    )
+    telling = (line for line in lines.splitlines() if not _BOOKKEEPING.search(line))
+    return "\n".join({re.sub("[0-9]+", "0", line): line for line in telling}.values())
 
 
 def save_journal(guest: Guest, path: Path) -> None:
@@ -133,6 +140,9 @@ def save_journal(guest: Guest, path: Path) -> None:
 
 
 def _unit_facts(guest: Guest, unit: str) -> dict[str, str]:
-    script = f'systemctl show -p {_UNIT_FACTS} -- "$1"; read -r up _ </proc/uptime; echo "Uptime=$up"'
+    script = (
+        f'systemctl show -p {_UNIT_FACTS} -- "$1"; read -r up _ </proc/uptime; echo "Uptime=$up";'
+        f'echo "Failure=$(journalctl -bqn1 -o cat MESSAGE_ID={_FAILURE_MESSAGE} UNIT="$1")"'
+    )
     lines = guest.run(["bash", "-c", script, "facts", unit]).output.splitlines()
     return {key: value for key, _, value in (line.partition("=") for line in lines)}

@@ -5,7 +5,7 @@ import time
 
 from sysextctl.builder.probes import Probe
 from sysextctl.errors import SysextError
-from sysextctl.vm.guest import Guest
+from sysextctl.vm.guest import TIMED_OUT, Guest
 
 _SHORTEST_TRY = 1.0
 # Reads the greeting only when asked to: a server that waits for the client to speak has none.
@@ -56,17 +56,20 @@ def run_probe(guest: Guest, probe: Probe) -> None:
     """Try until the probe holds. Raises CheckError with the last try's output."""
     time.sleep(probe.delay)
     deadline = time.monotonic() + probe.timeout
+    telling = None
     while True:
         done = guest.run(
             command(probe), timeout=max(deadline - time.monotonic(), probe.period, _SHORTEST_TRY)
         )
         if done.status == 0 and (probe.expect or "") in done.output:
             return
+        # The deadline may cut the last try short, and then the one before it says more.
+        telling = telling if telling and done.status in TIMED_OUT else done
         if time.monotonic() + probe.period >= deadline:
             break
         time.sleep(probe.period)
-    cause = f"exit status {done.status}" if done.status else f"the output lacks {probe.expect!r}"
-    raise CheckError(with_last_lines(f"{cause}, after trying for {probe.timeout:g} s", done.output))
+    cause = f"exit status {telling.status}" if telling.status else f"the output lacks {probe.expect!r}"
+    raise CheckError(with_last_lines(f"{cause}, after trying for {probe.timeout:g} s", telling.output))
 
 
 def with_last_lines(cause: str, output: str, most: int = 12) -> str:

@@ -50,8 +50,10 @@ class Wiring:
     http_port: int
 
 
-def program(architecture: Arch) -> str:
-    return require(f"qemu-system-{architecture.uname}", _PACKAGES[architecture])
+def require_programs(architecture: Arch) -> None:
+    require(f"qemu-system-{architecture.uname}", _PACKAGES[architecture])
+    require("qemu-img", "qemu-utils")
+    require("ssh", "openssh-client")
 
 
 def kvm_is_offered(architecture: Arch) -> bool:
@@ -95,9 +97,7 @@ def arguments(machine: Machine, accelerator: Accelerator, wiring: Wiring) -> lis
 def fresh_overlay(disk: Disk, scratch: Path) -> None:
     """Make a disk and a variable store that have never booted. The originals are only read."""
     backing = ["-F", disk_format(disk.image), "-b", str(disk.image.absolute())]
-    run(
-        [require("qemu-img", "qemu-utils"), "create", "-f", "qcow2", *backing, scratch / _OVERLAY], timeout=60
-    )
+    run(["qemu-img", "create", "-f", "qcow2", *backing, scratch / _OVERLAY], timeout=60)
     if disk.firmware:
         shutil.copyfile(disk.firmware.variables, scratch / _VARIABLES)
 
@@ -119,7 +119,10 @@ class Qemu:
     """A running QEMU. Call `stop`; failing that, it ends when this process does."""
 
     def __init__(self, machine: Machine, accelerator: Accelerator, wiring: Wiring) -> None:
-        self._command = [program(machine.disk.architecture), *arguments(machine, accelerator, wiring)]
+        self._command = [
+            f"qemu-system-{machine.disk.architecture.uname}",
+            *arguments(machine, accelerator, wiring),
+        ]
         self._messages = wiring.scratch / "qemu.log"
         with self._messages.open("wb") as messages:
             self._process = subprocess.Popen(

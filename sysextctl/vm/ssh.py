@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sysextctl.process import require, run
+from sysextctl.process import run
 
 USER = "core"
 CONNECTION_FAILED = 255
@@ -31,12 +31,12 @@ class Ssh:
     def __init__(self, folder: Path, port: int) -> None:
         key = folder / "key"
         run(
-            [require("ssh-keygen", "openssh-client"), "-qt", "ed25519", "-N", "", "-C", "", "-f", key],
+            ["ssh-keygen", "-qt", "ed25519", "-N", "", "-C", "", "-f", key],
             timeout=30,
         )
         self.public_key = key.with_suffix(".pub").read_text().strip()
         self._command = [
-            require("ssh", "openssh-client"),
+            "ssh",
             *("-F", os.devnull, "-i", str(key), "-S", str(folder / "ssh"), "-p", str(port)),
             *(f"-o{option}" for option in _OPTIONS),
             f"{USER}@127.0.0.1",
@@ -49,10 +49,9 @@ class Ssh:
         options = [f"-oConnectTimeout={patience}", "--"]
         return run([*self._command, *options, command], timeout=timeout, stdin=stdin, check=False)
 
-    def attach(self, command: str) -> int:
-        """Run a command, or a login shell, on this process's own terminal."""
-        terminal = ["-t"] if os.isatty(0) else ["-T"]
-        return subprocess.call([*self._command, *terminal, *(["--", command] if command else [])])
+    def attach(self) -> int:
+        """Run a login shell on this process's own standard streams."""
+        return subprocess.call([*self._command, "-t" if os.isatty(0) else "-T"])
 
     def disconnect(self) -> None:
         run([*self._command, "-O", "exit"], timeout=30, check=False)

@@ -1,0 +1,43 @@
+"""An upgrade test's two ends, and the step between them."""
+
+from dataclasses import replace
+
+from sysextctl import versions
+from sysextctl.builder.index import Image, Index, image_order
+from sysextctl.provision.plan import Choice
+from sysextctl.provision.updates import UPDATE_UNIT
+from sysextctl.vm.guest import Guest
+from sysextctl.vm.health import journal
+from sysextctl.vm.probes import CheckError, with_last_lines
+
+
+def upgrade_path(choice: Choice, old: Index | None) -> tuple[Choice, Choice]:
+    """Where a node starts, and where sysupdate takes it. They are the same if `old` has nothing earlier."""
+    offered = [image for image in choice.index.images if image.offered and _same_stream(image, choice.image)]
+    target = max(offered, key=image_order, default=choice.image)
+    earlier = [
+        image
+        for image in (old.images if old else ())
+        if _same_stream(image, target) and not versions.is_prerelease(image.version)
+        if image_order(image) < image_order(target)
+    ]
+    return _with_image(choice, max(earlier, key=image_order, default=target)), _with_image(choice, target)
+
+
+def run_update(guest: Guest, timeout: float) -> None:
+    """What the node's timer does."""
+    if guest.run(["systemctl", "start", UPDATE_UNIT], timeout=timeout).status:
+        raise CheckError(with_last_lines(f"{UPDATE_UNIT} failed", journal(guest, UPDATE_UNIT)))
+
+
+def _same_stream(one: Image, other: Image) -> bool:
+    return one.architecture == other.architecture and _stream(one.version) == _stream(other.version)
+
+
+def _stream(version: str) -> str:
+    """A version such as 1.4 has no patches, only revisions."""
+    return versions.minor_of(version) if len(versions.release_numbers(version)) > 2 else f"={version}"
+
+
+def _with_image(choice: Choice, image: Image) -> Choice:
+    return replace(choice, version=image.version, images={image.architecture: image})

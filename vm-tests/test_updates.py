@@ -1,0 +1,132 @@
+"""Updates through the real systemd-sysupdate, with an extension of a few bytes."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from sysextctl.provision.updates import UPDATE_UNIT
+from sysextctl.vm.guest import BootError
+
+STORE = "/opt/extensions/hello"
+
+
+def release(workshop, version, revision=0, **keys):
+    """Add a release of `hello`, a program that prints which it is, to the output."""
+    files = {"/usr/bin/hello": f"#!/bin/sh\necho ${{{{version}}}} r{revision}\n"}
+    probes = [{"exec": ["hello"], "expect": f"{version} r{revision}", "timeout": 10}]
+    workshop.recipe("hello", files, revision=revision, versionPrefix="v", probes=probes)
+    workshop.project({"hello": version}, **keys)
+    workshop.build()
+
+
+def update(node):
+    """The exit status of the node's update service, and what it logged."""
+    since = node.sh("journalctl -q -n 0 --show-cursor").removeprefix("-- cursor: ")
+    status = node.run(["systemctl", "start", UPDATE_UNIT]).status
+    return status, node.sh(f"journalctl --sync; journalctl -o cat --after-cursor '{since}'")
+
+
+def state(node):
+    """The linked image, the stored ones, and whether a reboot is asked for."""
+    link, stored, reboot = node.sh(
+        f"basename $(readlink -f /etc/extensions/hello.raw); echo $(LC_ALL=C ls {STORE});"
+        "test -e /run/reboot-required && echo yes || echo no"
+    ).splitlines()
+    return link, stored.split(), reboot == "yes"
+
+
+def image(label):
+    return f"hello-v{label}-x86-64.raw"
+
+
+def tampered_copies(workshop):
+    """The output with each fault in turn, and the words in which sysupdate refuses it."""
+
+    def copy(name):
+        return shutil.copytree(workshop.out, workshop.folder / name)
+
+    changed_image = copy("changed-image")
+    with (changed_image / "hello" / image("1.0.1")).open("r+b") as file:
+        file.seek(-1, 2)  # in the padding, so only the hash can tell
+        file.write(b"!")
+    yield changed_image, r"(?i)checksum.*did not check out"
+
+    changed_manifest = copy("changed-manifest")
+    with (changed_manifest / "hello/SHA256SUMS").open("a") as file:
+        file.write(f"{'0' * 64}  extra\n")
+    yield changed_manifest, "BAD signature"
+
+    wrong_key = copy("wrong-key")
+    workshop.cli("keygen", "other-keys")
+    (wrong_key / "hello/SHA256SUMS.gpg").unlink()
+    workshop.cli("sign", wrong_key, "--keys", "other-keys")
+    yield wrong_key, "No public key"
+
+
+def test_updates_arrive_tampering_is_refused_and_rollback_works(boot, workshop):
+    release(workshop, "1.0.0", node={"updates": "patch"})
+    with boot(workshop.render(), workshop.out) as node:
+        assert node.sh("hello") == "1.0.0 r0"
+        assert node.sh("systemctl is-active sysextctl-update.timer") == "active"
+        first = (image("1.0.0"), [image("1.0.0")], False)
+
+        # Neither a new minor nor a pre-release arrives.
+        release(workshop, "1.1.0")
+        release(workshop, "1.0.2-rc.1")
+        assert update(node)[0] == 0
+        assert state(node) == first
+
+        release(workshop, "1.0.1")
+        for folder, refusal in tampered_copies(workshop):
+            node.serve(folder)
+            status, log = update(node)
+            assert status != 0
+            assert re.search(refusal, log), log
+            assert state(node) == first
+
+        node.serve(workshop.out)
+        assert update(node)[0] == 0
+        assert state(node) == (image("1.0.1"), [image("1.0.0"), image("1.0.1")], True)
+        assert node.sh("hello") == "1.0.0 r0"
+        node.reboot()
+        assert node.sh("hello") == "1.0.1 r0"
+
+        # Rolling back, as the manual has it: the link alone changes, and updates leave it be.
+        node.sh(f"ln -sfn {STORE}/{image('1.0.0')} /etc/extensions/hello.raw")
+        node.reboot()
+        assert node.sh("hello") == "1.0.0 r0"
+        assert update(node)[0] == 0
+        assert state(node) == (image("1.0.0"), [image("1.0.0"), image("1.0.1")], False)
+
+        # The fix for the bad release moves the node on again.
+        release(workshop, "1.0.1", revision=1)
+        assert update(node)[0] == 0
+        assert state(node)[::2] == (image("1.0.1-r1"), True)
+
+
+def test_upgrade_from_takes_a_node_to_a_new_revision_and_through_a_reboot(workshop, flatcar):
+    release(workshop, "1.0.1")
+    shutil.copytree(workshop.out, workshop.folder / "old")
+    release(workshop, "1.0.1", revision=1)
+
+    done = workshop.cli("test", *flatcar.options(), "--upgrade-from", "old", "--pin", "signature", "--json")
+
+    (report,) = json.loads(done.stdout)["guests"]
+    passed = [(o["stage"], o["name"]) for o in report["outcomes"] if o["status"] == "passed"]
+    for stage, label in (("first boot", "v1.0.1"), ("after update", "v1.0.1-r1")):
+        assert (stage, f"hello: {label} is merged") in passed
+        assert (stage, "hello: probe exec hello") in passed
+
+
+def test_a_wrong_hash_stops_the_first_boot(boot, workshop):
+    release(workshop, "1.0.0")
+    config = workshop.render()
+    with (workshop.out / "hello" / image("1.0.0")).open("ab") as file:
+        file.write(b"!")
+    with (
+        pytest.raises(BootError, match=r"(?s)Ignition failed.*hash verification failed"),
+        boot(config, workshop.out),
+    ):
+        pass
