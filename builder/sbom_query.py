@@ -46,6 +46,11 @@ class _Package(Record, frozen=True, kw_only=True):
     def purl(self) -> str:
         return self.external_refs[0].reference_locator if self.external_refs else ""
 
+    @property
+    def project(self) -> str:
+        """The purl without its version, and without Go's mark of a major version."""
+        return _project(self.purl)
+
 
 class _Relationship(Record, frozen=True, kw_only=True):
     spdx_element_id: str
@@ -91,8 +96,11 @@ def find_in_sbom(data: bytes, query: Query, image: str, place: object) -> Iterat
     except (msgspec.MsgspecError, UnicodeError) as error:
         raise VerificationError(f"is not an SBOM from sysextctl: {error}", place=place) from None
     binaries = {p.id: p.package_file_name.removeprefix(".") for p in document.packages if p.kind == "binary"}
+    components = {package.project for package in document.packages if package.kind == "component"}
     for package in document.packages:
-        if _matches(package, query):
+        # Go often leaves a program's own version blank or made up, and its component knows better.
+        vague = package.kind == "module" and re.match(r"v0\.0\.0|$", package.version_info)
+        if _matches(package, query) and not (vague and package.project in components):
             pairs = ((link.spdx_element_id, link.related_spdx_element) for link in document.relationships)
             related = {package.id, *(each for pair in pairs if package.id in pair for each in pair)}
             yield PackageMatch(
@@ -111,9 +119,11 @@ def _matches(package: _Package, query: Query) -> bool:
     # A binary is found through its component or its main module, which know its version better.
     if package.kind in ("image", "binary"):
         return False
-    purl = unquote(re.split("[@?#]", package.purl)[0]).lower()
-    path = re.sub(r"/v[0-9]+$", "", purl)  # Go's mark of a major version
-    if query.name not in (package.name.lower(), purl, path) and not path.endswith(f"/{query.name}"):
+    if query.name != package.name.lower() and not f"/{package.project}".endswith(f"/{_project(query.name)}"):
         return False
     version = package.version_info.removeprefix("v").removesuffix("+incompatible").removesuffix("+dirty")
     return not versions.is_version(version) or versions.in_range(version, query.versions)
+
+
+def _project(purl: str) -> str:
+    return re.sub(r"/v[0-9]+$", "", unquote(re.split("[@?#]", purl)[0]).lower())

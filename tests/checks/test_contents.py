@@ -1,0 +1,113 @@
+"""inspect, diff, the SBOM and its query."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+import sysextctl
+from tests.support.images import UNITS, elf, go_program, link, pack, program
+
+RUNC = go_program(
+    "path github.com/opencontainers/runc",
+    "mod github.com/opencontainers/runc (devel)",
+    "dep golang.org/x/net v0.1.0 h1:x",
+    "=> golang.org/x/net v0.38.0 h1:y",
+    "dep github.com/godbus/dbus/v5 v5.1.0",
+    "dep k8s.io/api v0.0.0",
+    "=> ./staging/api (devel)",
+)
+SBOM = Path("dist/runtime/runtime-1.1.15-x86-64.spdx.json")
+
+
+@pytest.fixture
+def built(run, recipe):
+    source = {"purl": "pkg:golang/github.com/opencontainers/runc", "license": "Apache-2.0 OR LicenseRef-Ours"}
+    recipe("runtime", {"usr/bin/run": RUNC}, version="1.1.15", source=source, license="see the README")
+    recipe("other", {"usr/bin/other": go_program("dep golang.org/x/net v0.20.0")})
+    run("build")
+
+
+def test_the_sbom_is_valid_listed_and_reproducible(built, run, schemas):
+    data = SBOM.read_bytes()
+    document = json.loads(data)
+    jsonschema.validate(document, json.loads((schemas / "spdx/spdx-2.3.schema.json").read_text()))
+    assert f"{hashlib.sha256(data).hexdigest()}  {SBOM.name}\n" in (SBOM.parent / "SHA256SUMS").read_text()
+    assert {ref["referenceLocator"] for p in document["packages"] for ref in p.get("externalRefs", ())} == {
+        "pkg:generic/runtime@1.1.15?arch=x86-64",
+        "pkg:golang/github.com/opencontainers/runc@v1.1.15",
+        "pkg:golang/github.com/opencontainers/runc",
+        "pkg:golang/github.com/godbus/dbus/v5@v5.1.0",
+        "pkg:golang/golang.org/x/net@v0.38.0",
+        "pkg:golang/k8s.io/api",
+        "pkg:golang/stdlib@1.24.4",
+    }
+    assert [p["licenseDeclared"] for p in document["packages"][:2]] == [
+        "NOASSERTION",
+        "Apache-2.0 OR LicenseRef-Ours",
+    ]
+    assert document["hasExtractedLicensingInfos"][0]["licenseId"] == "LicenseRef-Ours"
+    shutil.rmtree("dist")
+    run("build")
+    assert SBOM.read_bytes() == data
+
+
+def test_find(built, run):
+    def found(query):
+        return {(Path(match.image).parent.name, match.version) for match in sysextctl.find(query)}
+
+    assert found("runc") == found("RUNC@v1.1") == found("runc <1.2.8") == {("runtime", "1.1.15")}
+    assert found("runc@1.2.8") == found("unc") == set()
+    assert found("golang.org/x/net<0.38") == {("other", "v0.20.0")}
+    assert found("pkg:golang/golang.org/x/net@v0.38.0") == {("runtime", "v0.38.0")}
+    assert found("dbus") == {("runtime", "v5.1.0")}
+    assert found("k8s.io/api@0.30.0") == {("runtime", "")}
+    assert found(hashlib.sha256(RUNC.data).hexdigest()) == {("runtime", "")}
+    assert "/usr/bin/run" in run("find", "x/net").stdout
+    assert json.loads(run("find", "nothing", "--json").stdout) == {"matches": []}
+    assert "holds no built extension" in run("find", "runc", "--out", "recipes", status=2).stderr
+    SBOM.write_text("{}")
+    assert "is not the file that index.json lists" in run("find", "runc", status=1).stderr
+
+
+def test_inspect(built, run):
+    image = "dist/runtime/runtime-1.1.15-x86-64.raw"
+    found = sysextctl.inspect(image)
+    assert (
+        found.tree_digest
+        == json.loads(Path("dist/runtime/index.json").read_text())["images"][0]["treeDigest"]
+    )
+    assert found.linkage[0].modules["golang.org/x/net"] == "v0.38.0"
+    text = run("inspect", image).stdout
+    for part in ("runtime 1.1.15 for x86-64", "SYSEXT_ID", "LicenseRef-Ours", "go1.24.4", "nothing (static)"):
+        assert part in text
+
+
+def test_diff(run):
+    def files(flag, mode, binary, net):
+        unit = {UNITS + "a.service": f"[Service]\nExecStart=a {flag}\n"}
+        go = {"usr/bin/go": go_program(f"dep golang.org/x/net {net}")}
+        return unit | go | {"usr/bin/a": binary, "usr/bin/b": program(mode=mode), "usr/share/same": "x"}
+
+    before = files("--old", 0o755, elf("libc.so.6"), "v0.1.0") | {"usr/bin/gone": link("a")}
+    after = files("--new", 0o4755, elf("libc.so.6", "libz.so.1", versions=["GLIBC_2.38"]), "v0.2.0")
+    old, new = pack("old.raw", before, name="a"), pack("new.raw", after | {"usr/share/new": b"\0"}, name="a")
+    text = run("diff", old, new, "--modules").stdout
+    for part in (
+        "- /usr/bin/gone: removed, link to a",
+        "+ /usr/share/new: added, 1 B, mode 0644",
+        "~ /usr/bin/b: mode 0755 -> 4755",
+        "~ /usr/bin/a: size",
+        "libraries: libc.so.6 -> libc.so.6 libz.so.1",
+        "glibc: none -> 2.38",
+        "golang.org/x/net: v0.1.0 -> v0.2.0",
+        "-ExecStart=a --old\n    +ExecStart=a --new",
+    ):
+        assert part in text
+    assert "/usr/share/same" not in text
+    assert "ExecStart=a --old" in run("inspect", old).stdout
+    repacked = pack("xz.raw", before, name="a", compression="xz")
+    assert json.loads(run("diff", old, repacked, "--json").stdout)["identical"]
