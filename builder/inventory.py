@@ -13,6 +13,7 @@ from sysextctl.builder.identity import identify
 from sysextctl.builder.index import Component
 from sysextctl.builder.stored import Record
 from sysextctl.builder.tree import Entry, Kind, Tree
+from sysextctl.builder.verity import read_verity
 
 _LONGEST_TEXT = 256 * limits.KIB
 
@@ -41,6 +42,15 @@ class Linkage(Record, frozen=True, kw_only=True):
     modules: dict[str, str]  # versions by path
 
 
+class Protection(Record, frozen=True, kw_only=True):
+    """What a verity image says of itself. `check` and `verify` tell whether it is true."""
+
+    root_hash: str
+    signed: bool
+    signer: str  # the certificate's subject, if the signature carries it
+    certificate_fingerprint: str
+
+
 class Inspection(Record, frozen=True, kw_only=True):
     file: str
     size: int
@@ -48,6 +58,7 @@ class Inspection(Record, frozen=True, kw_only=True):
     version: str
     architecture: Arch | None
     tree_digest: str
+    verity: Protection | None
     release: dict[str, str]  # the fields of extension-release
     components: tuple[Component, ...]  # known only from the index.json beside the image
     files: tuple[ImageFile, ...]
@@ -66,6 +77,7 @@ def describe(path: Path, tree: Tree) -> Inspection:
         version=identity.version,
         architecture=identity.architecture,
         tree_digest=tree.digest(),
+        verity=_protection(path),
         release={printable(key): printable(value) for key, value in fields.items()},
         components=identity.indexed.components if identity.indexed else (),
         files=tuple(map(_file, tree.values())),
@@ -79,6 +91,21 @@ def text_of(entry: Entry) -> str | None:
     if entry.kind != "file" or entry.size > _LONGEST_TEXT or b"\0" in (data := entry.read(_LONGEST_TEXT)):
         return None
     return "\n".join(map(printable, data.decode(errors="surrogateescape").split("\n")))
+
+
+def _protection(path: Path) -> Protection | None:
+    if not (image := read_verity(path)):
+        return None
+    from sysextctl.builder.verity_signing import claimed_signer
+
+    signer = image.signature and claimed_signer(image.signature)
+    stated = image.signature.certificate_fingerprint if image.signature else None
+    return Protection(
+        root_hash=image.root_hash,
+        signed=image.signature is not None,
+        signer=printable(signer.subject) if signer else "",
+        certificate_fingerprint=signer.fingerprint if signer else printable(stated or ""),
+    )
 
 
 def _file(entry: Entry) -> ImageFile:

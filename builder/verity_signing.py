@@ -44,6 +44,20 @@ def sign_image(image: Image, folder: Path, target: Path, signer: Pkcs7Signer) ->
     )
 
 
+def check_foreign(image: VerityImage) -> None:
+    """All that can be checked with no certificate to trust: the blocks, and the signer that it names."""
+    check_blocks(image)
+    if image.signature and (certificate := claimed_signer(image.signature)):
+        pkcs7.verify(image.root_hash.encode(), image.signature.signature, certificate, image.path)
+
+
+def claimed_signer(signature: Signature) -> Certificate | None:
+    """The signer's certificate, if the signature carries it."""
+    carried = pkcs7.embedded_certificates(signature.signature)
+    named = [found for found in carried if found.fingerprint == signature.certificate_fingerprint]
+    return named[0] if named else carried[0] if len(carried) == 1 else None
+
+
 def check_image(image: Image, path: Path, place: object = None) -> VerityImage:
     """Raise VerificationError unless a node with the index's certificate would read all of the image."""
     place = place or path

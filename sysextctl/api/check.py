@@ -16,6 +16,7 @@ from sysextctl.builder.checks.subject import Subject
 from sysextctl.builder.identity import identify
 from sysextctl.builder.tree import Tree
 from sysextctl.builder.unpack import open_image, read_through
+from sysextctl.builder.verity import read_verity
 from sysextctl.errors import InputError, did_you_mean
 
 _FLATCAR_VERSION = re.compile(r"(?:flatcar(?:-(?:stable|lts|beta|alpha))?[-@:])?(\d{3,6}\.[0-3]\.\d{1,4})")
@@ -73,6 +74,11 @@ def _report(
 
 
 def _subject(path: Path, tree: Tree, architecture: Arch | None, waive: Mapping[str, str]) -> Subject:
+    if verity := read_verity(path):
+        from sysextctl.builder.verity_signing import check_foreign
+
+        check_foreign(verity)
+        architecture = architecture or verity.architecture  # a node ignores another's partitions
     identity = identify(path, tree, architecture)
     image = identity.indexed
     if not image:  # else its digest has shown that it is whole

@@ -115,6 +115,8 @@ def _by_url(
 
 def _differs(plan: Plan, published: Image) -> bool:
     try:
-        return gather(plan).key(published.packer, published.compression) != published.build_key
+        return (
+            gather(plan).key(published.packer, published.compression, published.format) != published.build_key
+        )
     except SysextError:
         return False  # a local source that only the building job has

@@ -1,10 +1,11 @@
 """Publishing to a release store, withdrawing from it, and signing it again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from sysextctl.api.keys import sign
 from sysextctl.api.settings import Settings, StrPath
 from sysextctl.api.verify import load_keyring
 from sysextctl.arch import Arch
@@ -17,7 +18,8 @@ from sysextctl.publish.destinations import open_target
 from sysextctl.publish.gather import gather
 from sysextctl.publish.publisher import Change, Publisher
 from sysextctl.publish.target import Target
-from sysextctl.signing.keys import find_signer, load_signer
+from sysextctl.signing.handover import follow
+from sysextctl.signing.keys import OPENPGP_KEYRING, find_signer, load_signer
 from sysextctl.signing.openpgp import Keyring, Signer
 
 Status = Literal["published", "skipped", "withdrawn"]
@@ -58,7 +60,14 @@ def publish_images(
     """
     store = _Store.open(destination, settings, keys, passphrase, keyring, dry_run)
     flat_shelf = store.target.flat_shelf() if flat else None
-    extensions = gather([Path(out)] if isinstance(out, str | Path) else [Path(folder) for folder in out])
+    outs = [Path(out)] if isinstance(out, str | Path) else [Path(folder) for folder in out]
+    extensions = gather(outs)
+    # Verity images from jobs that had no keys. Published bytes never change, so it is now or never.
+    unsigned = {b.folder for built in extensions.values() for b in built if b.image.awaits_signature}
+    if unsigned and not dry_run:
+        for folder in sorted(unsigned):
+            sign(folder, store.settings, keys=keys, passphrase=passphrase)
+        extensions = gather(outs)
     changes = {}
     for name, built in extensions.items():
         publisher = store.publisher(name)
@@ -171,8 +180,11 @@ class _Store:
     ) -> "_Store":
         settings = settings or Settings()
         target = open_store(destination, settings, writing=not dry_run)
-        signer = (find_signer if dry_run else load_signer)(Path(keys) if keys else None, passphrase)
-        return cls(target, settings, signer, _trusted(signer, keyring, settings), dry_run)
+        folder, beside = Path(keys) if keys else None, settings.load_project(required=False).keyring_path
+        signer = (find_signer if dry_run else load_signer)(
+            folder, passphrase, keyring=Path(keyring) if keyring else beside
+        )
+        return cls(target, settings, signer, _trusted(signer, keyring, folder, settings), dry_run)
 
     def publisher(self, name: str, *, existing: bool = False) -> Publisher:
         publisher = Publisher(self.target.shelf(name), name, self.keyring, self.settings.progress)
@@ -188,22 +200,24 @@ class _Store:
         if self.dry_run or self.signer is None:
             return planned
         for publisher, change in changes.items():
-            publisher.apply(change, self.signer)
+            publisher.apply(replace(change, handovers=self.signer.handovers), self.signer)
         if flat or flat_urls.is_flat(self.target):
             built = [item for change in changes.values() for item in change.add]
             flat_urls.flatten(self.target, built, self.signer, self.keyring, self.settings.progress)
         return {publisher: publisher.index for publisher in changes}
 
 
-def _trusted(signer: Signer | None, named: StrPath | None, settings: Settings) -> Keyring:
+def _trusted(signer: Signer | None, named: StrPath | None, keys: Path | None, settings: Settings) -> Keyring:
     """The keyring that nodes have, as far as we know it. It may hold earlier keys than the signer's."""
     if signer is None:
         return load_keyring(named, settings)
     if not named:
         project = settings.load_project(required=False)
         if not project.keyring or not (project.folder / project.keyring).exists():
-            return signer.keyring
+            own = keys and keys / OPENPGP_KEYRING
+            return Keyring.load(own) if own and own.exists() else signer.keyring
     keyring = load_keyring(named, settings)
+    keyring = keyring.with_keys_of(follow(keyring, signer.handovers, None))
     if set(keyring.fingerprints) & set(signer.keyring.fingerprints):
         return keyring
     cause = "lacks the signing key, so nodes that have it would refuse the release"

@@ -7,9 +7,11 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from sysextctl import versions
+from sysextctl.api.contents import diff
 from sysextctl.api.settings import Settings, StrPath
 from sysextctl.api.verify import extension_folders, load_keyring
 from sysextctl.api.workspace import Workspace
+from sysextctl.builder.comparison import FileChange
 from sysextctl.builder.index import Image, Index
 from sysextctl.builder.lock import Download, Lock, LockedExtension, LockedSource
 from sysextctl.builder.pack import Packer
@@ -17,8 +19,6 @@ from sysextctl.builder.pipeline import Pipeline
 from sysextctl.builder.plan import Plan, make_plan
 from sysextctl.builder.sources import Want, require_served
 from sysextctl.builder.store import Folder, local_image, read_listing
-from sysextctl.builder.tree import Entry
-from sysextctl.builder.unpack import open_image
 from sysextctl.builder.verity import add_signature, read_verity
 from sysextctl.digest import hash_file
 from sysextctl.errors import InputError
@@ -32,8 +32,8 @@ class Rebuilt:
     sha256: str
     """Of the image that was built now."""
     packer: str
-    differences: dict[str, str]
-    """How each path differs."""
+    files: tuple[FileChange, ...]
+    """From the published image to the rebuilt one."""
 
 
 def rebuild(
@@ -89,11 +89,9 @@ def _rebuild(workspace: Workspace, folder: Folder, image: Image) -> Rebuilt:
             add_signature(ours, theirs.signature, path)
         sha256 = hash_file(path)
         if sha256 == image.sha256:
-            return Rebuilt(image, "identical", sha256, packer.version, {})
-        with open_image(published) as old, open_image(path) as new:
-            compared = {name: _difference(old.get(name), new.get(name)) for name in sorted({*old, *new})}
-    differences = {name: how for name, how in compared.items() if how}
-    return Rebuilt(image, "different" if differences else "same-files", sha256, packer.version, differences)
+            return Rebuilt(image, "identical", sha256, packer.version, ())
+        files = diff(published, path).files
+    return Rebuilt(image, "different" if files else "same-files", sha256, packer.version, files)
 
 
 def _plan(workspace: Workspace, image: Image) -> Plan:
@@ -116,15 +114,3 @@ def _plan(workspace: Workspace, image: Image) -> Plan:
                 remedy="use the recipe as it was when that image was published",
             )
     return plan
-
-
-def _difference(published: Entry | None, rebuilt: Entry | None) -> str:
-    if published is None or rebuilt is None:
-        return "only in the published image" if published else "only in the rebuilt image"
-    aspects = {
-        "kind": (published.kind, rebuilt.kind),
-        "sha256": (published.sha256, rebuilt.sha256),
-        "target": (published.target, rebuilt.target),
-        "mode": (f"{published.mode:04o}", f"{rebuilt.mode:04o}"),
-    }
-    return "; ".join(f"{name} {a or '-'} -> {b or '-'}" for name, (a, b) in aspects.items() if a != b)

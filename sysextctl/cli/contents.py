@@ -36,6 +36,10 @@ def inspect_command(image: Path, as_json: bool) -> None:
     )
     unpacked = human_size(sum(file.size for file in found.files))
     click.secho(f"{title}: {human_size(found.size)}, {unpacked} unpacked", bold=True)
+    if verity := found.verity:
+        signer = f"{verity.signer} {verity.certificate_fingerprint}".strip() or "an unnamed key"
+        rows = [("root hash", verity.root_hash), ("signed by", signer if verity.signed else "nobody yet")]
+        _section(("verity", "value"), rows)
     _section(("extension-release", "value"), list(found.release.items()))
     _section(
         ("component", "version", "licence", "from"),
@@ -101,7 +105,11 @@ def diff_command(old: Path, new: Path, modules: bool, as_json: bool) -> None:
         click.echo(f"component {line}")
     if found.identical:
         click.echo("no differences in their files")
-    for file in found.files:
+    return print_changes(found.files, modules=modules)
+
+
+def print_changes(files: Iterable["FileChange"], *, modules: bool = False) -> None:
+    for file in files:
         sign = _SIGNS[file.change]
         click.echo(f"{click.style(f'{sign} {file.path}', fg=_COLOURS[sign])}: {', '.join(_summary(file))}")
         for line in _values(file.linkage + (file.modules if modules else ())):
@@ -110,7 +118,6 @@ def diff_command(old: Path, new: Path, modules: bool, as_json: bool) -> None:
             click.echo(f"    Go modules: {len(file.modules)} differ; --modules lists them")
         for line in file.patch.splitlines()[2:]:
             click.secho(f"    {line}", fg=_COLOURS.get(line[0]))
-    return None
 
 
 def _values(changes: Iterable["ValueChange"]) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import sysextctl
+from sysextctl.cli.contents import print_changes
 from sysextctl.cli.options import json_option, keyring_option, with_settings
 from sysextctl.cli.output import examples, print_json
 
@@ -38,7 +39,6 @@ def rebuild_command(as_json: bool, **arguments: Any) -> None:
             "different": "files differ (published -> rebuilt)",
         }
         click.echo(f"{item.image.file}: {verdicts[item.result]}")
-        for path, how in item.differences.items():
-            click.echo(f"  {path if path.isprintable() else repr(path)}: {how}")
+        print_changes(item.files)
     if any(item.result != "identical" for item in results):
         raise click.exceptions.Exit(1)

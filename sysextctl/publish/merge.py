@@ -36,4 +36,4 @@ def united(older: Index, newer: Index, place: str) -> Index:
                 remedy="restore the published image; or delete the .journal files, to accept the change",
             )
         images[image.file] = replace(other, withdrawn=image.withdrawn or other.withdrawn)
-    return newer.with_images(images.values())
+    return newer.with_images(images.values()).with_handovers(older.handovers)

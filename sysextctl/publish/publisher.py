@@ -27,6 +27,7 @@ class Change:
     add: Sequence[Built] = ()
     withdraw: Collection[str] = ()
     url: str | None = None
+    handovers: Sequence[str] = ()
 
 
 class Publisher:
@@ -95,7 +96,8 @@ class Publisher:
 
     def _changed(self, change: Change, new: Sequence[Image]) -> Index:
         withdrawn = [replace(i, withdrawn=True) for i in self.index.images if i.file in change.withdraw]
-        return replace(self.index, url=change.url or self.index.url).with_images([*new, *withdrawn])
+        index = replace(self.index, url=change.url or self.index.url).with_handovers(change.handovers)
+        return index.with_images([*new, *withdrawn])
 
     def _upload(self, new: Sequence[Built], signer: Signer) -> None:
         """Attachments, then a draft, then images: so an image that is found there has all that it needs."""

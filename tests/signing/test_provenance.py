@@ -74,16 +74,13 @@ def test_a_rebuild_names_the_files_that_differ(project, run, source, format):
     run("build", "--keys", "first", "--format", format)
     project.recipe(text="changed", links={"/usr/share/hello/link": "text"})
     (result,) = json.loads(run("rebuild", "dist", "--json", status=1).stdout)["images"]
-    old, new = (hashlib.sha256(text).hexdigest() for text in (b"hello 1.0.0", b"changed"))
     assert result["result"] == "different"
-    assert (
-        result["differences"].items()
-        >= {
-            "/usr/share/hello/data": "only in the published image",
-            "/usr/share/hello/link": "only in the rebuilt image",
-            "/usr/share/hello/text": f"sha256 {old} -> {new}",
-        }.items()
-    )
+    assert {file["path"]: file["change"] for file in result["files"]} == {
+        "/usr/share/hello/data": "removed",
+        "/usr/share/hello/link": "added",
+        "/usr/share/hello/text": "changed",
+    }
+    assert "-hello 1.0.0\n    +changed" in run("rebuild", "dist", status=1).stdout
 
 
 def test_another_packer_gives_the_same_files(project, run, tool, monkeypatch):

@@ -133,3 +133,49 @@ def test_signed_only_refuses_to_render_an_unsigned_image(project, run, format):
     assert ("not signed yet" in run("render", "ignition").stderr) == (format == "verity")
     project.write(node={"signedOnly": True})
     assert "would merge nothing" in run("render", "ignition", status=2).stderr
+
+
+def test_inspect_and_check_read_a_copy_that_has_no_index(project, run):
+    run("build", "--format", "verity")
+    assert "nobody yet" in run("inspect", IMAGE).stdout
+    run("sign", "dist", "--keys", "first")
+    copy = Path(shutil.copy(IMAGE, "hello.raw"))
+    assert "CN=first" in run("inspect", copy).stdout
+    found = json.loads(run("inspect", copy, "--json").stdout)
+    assert found["verity"]["rootHash"] == project.images()[0]["verity"]["rootHash"]
+    assert "/usr/share/hello/text" in [file["path"] for file in found["files"]]
+    run("check", copy)
+
+    image, content = read_verity(copy), copy.read_bytes()
+    signature = image.signature.signature
+    forged = signature[:-1] + bytes([signature[-1] ^ 1])
+    copy.write_bytes(content.replace(base64.b64encode(signature), base64.b64encode(forged)))
+    assert "no good signature" in run("check", copy, status=1).stderr
+    copy.write_bytes(content[: image.data.end - 1] + b"x" + content[image.data.end :])
+    assert "were altered" in run("check", copy, status=1).stderr
+
+
+def test_publish_signs_what_keyless_jobs_built_and_carries_a_rotation(project, run):
+    project.write(format="verity")
+    run("build", "--out", "jobs/one")
+    run("publish", "jobs", "store", "--keys", "first", "--dry-run")
+    assert project.images("jobs/one")[0]["verity"]["certificate"] is None
+    run("publish", "jobs", "store", "--keys", "first")
+    assert project.images("store") == project.images("jobs/one")
+    published = Path("store/hello", IMAGE.name).read_bytes()
+    assert "has changed" not in run("matrix", "store").stderr
+
+    # The project file still names the first keyring, as old nodes do.
+    run("build", "hello@1.0.0", "hello@1.0.1")
+    run("publish", "dist", "store", "--keys", "second")
+    assert Path("store/hello", IMAGE.name).read_bytes() == IMAGE.read_bytes() == published
+    certificates = [image["verity"]["certificate"] for image in project.images("store")]
+    assert certificates == [Path(f"{name}/verity.crt").read_text() for name in ("first", "second")]
+    assert "warning" not in run("verify", "store").stderr
+
+    Path("sysext.yaml").unlink()
+    run("republish", "store", "--keys", "third")
+    run("retire-keys", "third")
+    run("republish", "store", "--keys", "third")
+    assert Path("store/hello/key-handovers").read_text() == Path("third/key-handovers").read_text()
+    run("verify", "store", "--keyring", "first/openpgp.gpg")
