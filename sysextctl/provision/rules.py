@@ -97,6 +97,8 @@ def _resource(resource: Resource) -> Faults:
         yield "verification", "a hash is sha512 with 128 hex digits, or sha256 with 64, like sha512-HEX"
     if resource.http_headers and not (source or "").startswith(("http:", "https:")):
         yield "http_headers", "headers need an http or https source"
+    if len({header.name for header in resource.http_headers}) < len(resource.http_headers):
+        yield "http_headers", "a header is given twice: join its values with a comma"
     if source is not None and not source.startswith("data:"):
         yield from _url("source", source, _SCHEMES)
     try:
@@ -133,11 +135,13 @@ def _sourced(part: File | Tls | OtherConfigs) -> Faults:
 def _header(header: Header) -> Faults:
     if not re.fullmatch(r"[!#-'*+.0-9A-Z^-z|~-]+", header.name):
         yield "name", f"{header.name!r} is not a header's name"
+    if header.value is not None and not (header.value and header.value.isprintable()):
+        yield "value", "a header's value must be one line, and not empty"
 
 
 def _proxy(proxy: Proxy) -> Faults:
     for key in ("http_proxy", "https_proxy"):
-        if url := getattr(proxy, key):
+        if (url := getattr(proxy, key)) is not None:
             yield from _url(key, url, ("http", "https"))
 
 

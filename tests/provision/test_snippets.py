@@ -190,6 +190,9 @@ def partitions(items):
         (file("contents: {source: 'data:,a b'}"), "source", "percent-encoded"),
         (file("contents: {inline: a, verification: {hash: md5-0}}"), "verification", "128 hex digits"),
         (file(f"contents: {{inline: a, verification: {{hash: {SHA256}}}}}"), "verification", "not have this"),
+        (file("contents: {source: 'http://a', http_headers: [{name: a, value: ''}]}"), "value", "not empty"),
+        (file("contents: {source: 'http://a', http_headers: [{name: a}, {name: a}]}"), "http_h", "twice"),
+        ("ignition: {proxy: {https_proxy: ''}}", "https_proxy", "is not a URL"),
         ("storage: {files: [{path: /a/../b}]}", "path", "must be absolute"),
         (
             "storage: {files: [{path: /etc/extensions/a.raw, contents: {source: 'http://a'}}]}",
