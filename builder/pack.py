@@ -1,19 +1,16 @@
-"""Packing a tree with mksquashfs, which reads it as a tar stream: no copy of the tree, and no root."""
+"""Packing a tree with mksquashfs, reproducibly and without root."""
 
-import fcntl
 import os
 import re
-import select
 import subprocess
 import time
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from sysextctl import limits, process
-from sysextctl.builder.tree import Entry, Tree
-from sysextctl.errors import BuildError, InputError, ToolError
+from sysextctl.builder.tree import Tree
+from sysextctl.errors import InputError, ToolError
 from sysextctl.progress import Advance
 from sysextctl.tasks import checkpoint
 
@@ -22,7 +19,6 @@ DEFAULT_COMPRESSION = "zstd:3"
 _LEVELS = {"zstd": range(1, 23), "gzip": range(1, 10), "xz": range(0)}
 _OLDEST = (4, 5)  # the first to read tar
 _DEADLINE_SECONDS = 3 * 3600
-_TICK_SECONDS = 0.05
 
 
 def parse_compression(text: str) -> str:
@@ -54,7 +50,15 @@ class Packer:
         return cls(program, f"mksquashfs {found[1]}", compression)
 
     def pack(self, tree: Tree, image: Path, advance: Advance | None = None) -> None:
-        command = [self.program, "-", str(image.absolute()), *self._options(tree)]
+        from sysextctl.builder.handover import lay_out, stream_as_tar, suits_a_folder
+
+        image = image.absolute()
+        streamed = not suits_a_folder(tree)
+        if streamed:
+            command = [self.program, "-", str(image), "-tar", *self._options(tree)]
+        else:
+            lay_out(tree, image.with_name("tree"))
+            command = [self.program, str(image.with_name("tree")), str(image), *self._options(tree)]
         log = image.with_name(f"{image.name}.log")
         deadline = time.monotonic() + _DEADLINE_SECONDS
 
@@ -79,7 +83,8 @@ class Packer:
             assert packer.stdin is not None
             try:
                 with suppress(BrokenPipeError), packer.stdin:  # its exit status tells why it stopped reading
-                    _feed(tree, packer.stdin.fileno(), keep_waiting, advance)
+                    if streamed:
+                        stream_as_tar(tree, packer.stdin.fileno(), keep_waiting, advance)
                 while packer.poll() is None:
                     keep_waiting()
                     time.sleep(0.002)
@@ -94,7 +99,15 @@ class Packer:
         name, _, level = self.compression.partition(":")
         contents = [entry.sha256 for entry in tree.files()]
         return [
-            *("-tar", "-noappend", "-exit-on-error", "-quiet", "-no-progress", "-no-xattrs", "-all-root"),
+            *(
+                "-no-exports",
+                "-noappend",
+                "-exit-on-error",
+                "-quiet",
+                "-no-progress",
+                "-no-xattrs",
+                "-all-root",
+            ),
             *("-mkfs-time", "0", "-all-time", "0", "-root-time", "0", "-root-mode", "0755"),
             *("-mem", f"{max(64, 16 * (os.cpu_count() or 1))}M", "-b", "1M", "-comp", name),
             *(("-Xcompression-level", level) if level else ()),
@@ -107,66 +120,3 @@ def _room_left(image: Path) -> bytes:
     """On a full disk, mksquashfs cannot even write its message."""
     status = os.statvfs(image.parent)
     return b"No space left on device" if status.f_bavail * status.f_frsize < limits.MIB else b""
-
-
-def _feed(tree: Tree, pipe: int, keep_waiting: Callable[[], None], advance: Advance | None) -> None:
-    os.set_blocking(pipe, False)
-    with suppress(OSError, AttributeError):
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, limits.MIB)
-    poller = select.poll()
-    poller.register(pipe, select.POLLOUT)
-
-    def when_writable(write: Callable[[], int]) -> int:
-        while True:
-            keep_waiting()
-            if poller.poll(_TICK_SECONDS * 1000):
-                with suppress(BlockingIOError):
-                    return write()
-
-    def send_bytes(data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[when_writable(lambda: os.write(pipe, rest)) :]  # noqa: B023 (called at once)
-
-    def send_file(entry: Entry) -> Iterator[int]:
-        assert entry.content is not None
-        with entry.content.open("rb") as file:
-            sent = 0
-            while count := when_writable(lambda: _copy(file.fileno(), sent, entry.size - sent, pipe)):  # noqa: B023
-                sent += count
-                yield count
-            if not sent == entry.size == os.fstat(file.fileno()).st_size:
-                raise BuildError("changed during the build", place=entry.content, remedy="build again")
-
-    done, total = 0, sum(entry.size for entry in tree.files())
-    for entry in tree.values():
-        send_bytes(_tar_header(entry))
-        if entry.kind == "file":
-            for count in send_file(entry):
-                done += count
-                if advance:
-                    advance(done, total)
-            send_bytes(bytes(-entry.size % 512))
-    send_bytes(bytes(1024))
-
-
-def _copy(file: int, offset: int, count: int, pipe: int) -> int:
-    if not count:
-        return 0
-    if hasattr(os, "splice"):
-        try:
-            return os.splice(file, pipe, min(count, limits.MIB), offset_src=offset)
-        except (BlockingIOError, BrokenPipeError):
-            raise
-        except OSError:
-            pass  # some file systems cannot splice
-    return os.write(pipe, os.pread(file, min(count, 64 * limits.KIB), offset))
-
-
-def _tar_header(entry: Entry) -> bytes:
-    import tarfile
-
-    info = tarfile.TarInfo(entry.path[1:])
-    info.type = {"file": tarfile.REGTYPE, "directory": tarfile.DIRTYPE, "link": tarfile.SYMTYPE}[entry.kind]
-    info.mode, info.size, info.linkname = entry.mode, entry.size, entry.target
-    return info.tobuf(tarfile.GNU_FORMAT, "utf-8", "surrogateescape")

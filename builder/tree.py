@@ -1,7 +1,7 @@
 """The files of an image, as a value.
 
-A tree is never laid out on disk: entries point at their content, and the packer is fed from them. So no
-member or link can write anywhere, and no umask, owner, clock or file system leaves a trace in an image.
+Entries only point at their content, and none lies below a link. So no member or link of an archive can
+write anywhere, and no umask, owner, clock or file system leaves a trace in an image.
 """
 
 import hashlib

@@ -11,7 +11,7 @@ import pytest
 
 import sysextctl
 from sysextctl.digest import hash_file
-from tests.support.recipes import SCRIPT, serve_agent, snapshot, spawn, tar_bytes, write_recipe
+from tests.support.recipes import SCRIPT, image_files, serve_agent, snapshot, spawn, tar_bytes, write_recipe
 
 BUILD = ("build", "agent@1.2.3", "--arch", "arm64")
 IMAGE = Path("dist/agent/agent-1.2.3-arm64.raw")
@@ -85,6 +85,24 @@ def test_the_same_bytes_whatever_the_user_umask_clock_locale_or_folder(run, tool
         assert process.wait(60) == 0, process.stderr.read()
     assert (other / IMAGE).read_bytes() == IMAGE.read_bytes()
     assert (other / "dist/agent/SHA256SUMS").read_bytes() == Path("dist/agent/SHA256SUMS").read_bytes()
+
+
+def test_a_wide_folder_is_packed_the_same_under_any_umask(run):
+    members = {f"d/{number}": {"data": b"%d" % number, "mode": 0o644 | number % 2} for number in range(2100)}
+    body = """
+    sources: {a: {path: a, install: [{from: d, to: /usr/lib/d}, {from: d/0, to: /usr/lib/0, mode: 600}]}}
+    links: {/usr/lib/link: d/0}
+    """
+    write_recipe(body, files={"a": tar_bytes(members)})
+    run(*BUILD)
+    expected = {f"/usr/lib/d/{n}": (0o755 if n % 2 else 0o644, b"%d" % n) for n in range(2100)}
+    assert image_files(IMAGE) == expected | {"/usr/lib/0": (0o600, b"0"), "/usr/lib/link": "d/0"}
+    umask = os.umask(0o077)
+    try:
+        run(*BUILD, "--out", "other")
+    finally:
+        os.umask(umask)
+    assert Path("other/agent", IMAGE.name).read_bytes() == IMAGE.read_bytes()
 
 
 def test_with_nothing_changed_nothing_is_fetched_read_or_written(run, server, monkeypatch):
