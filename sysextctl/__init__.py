@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from sysextctl.api.build import build as build
     from sysextctl.api.build import lock as lock
     from sysextctl.api.check import check as check
+    from sysextctl.api.cluster import render_capi as render_capi
+    from sysextctl.api.cluster import render_clusterclass as render_clusterclass
+    from sysextctl.api.cluster import render_gardener as render_gardener
     from sysextctl.api.contents import diff as diff
     from sysextctl.api.contents import find as find
     from sysextctl.api.contents import inspect as inspect
@@ -87,6 +90,7 @@ _EXPORTS = {
     "api.verify": "Verified verify",
     "builder.pipeline": "BuiltImage",
     "signing.folder": "GeneratedKeys",
+    "api.cluster": "render_capi render_clusterclass render_gardener",
     "api.render": "render_node render_registries",
     "api.settings": "Settings",
     "arch": "Arch",

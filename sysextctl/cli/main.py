@@ -26,7 +26,7 @@ COMMANDS = {
     "diff": "contents",
     "find": "contents",
     "rebuild": "rebuild",
-    "render": "render",
+    "render": "render_cluster",  # which adds to the group in render.py
     "test": "test",
     "boot": "boot",
     "matrix": "publishing",

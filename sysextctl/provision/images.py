@@ -6,6 +6,7 @@ No script here holds `${`, `$$` or `{{`, so that a config can pass through a tem
 import shlex
 
 from sysextctl.arch import Arch
+from sysextctl.builder.index import version_label
 from sysextctl.builder.transfers import active_link, store_folder
 from sysextctl.errors import InputError
 from sysextctl.provision.model import (
@@ -21,7 +22,7 @@ from sysextctl.provision.model import (
     Unit,
     Verification,
 )
-from sysextctl.provision.plan import NodePlan
+from sysextctl.provision.plan import Choice, NodePlan
 
 FETCH_UNIT = "sysextctl-fetch.service"
 FETCH_SCRIPT = f"{OWN_FOLDER}/fetch.sh"
@@ -117,7 +118,7 @@ def _downloads(plan: NodePlan) -> list[Entry | Unit]:
 
 def _fetch_unit(plan: NodePlan, units_only: bool) -> list[Entry | Unit]:
     started = list(dict.fromkeys(unit for choice in plan.choices for unit in choice.image.start))
-    wanted = " ".join(f"{choice.name}={choice.version}" for choice in plan.choices)
+    wanted = " ".join(f"{choice.name}={_wanted(choice, plan)}" for choice in plan.choices)
     unit = (
         "[Unit]\n"
         "Description=Fetch, verify and merge system extensions\n"
@@ -139,6 +140,13 @@ def _fetch_unit(plan: NodePlan, units_only: bool) -> list[Entry | Unit]:
     ]
 
 
+def _wanted(choice: Choice, plan: NodePlan) -> str:
+    """A pinned revision is named, so that a running node which is given a newer one fetches it."""
+    revisions = {image.revision for image in choice.images.values()}
+    pinned = plan.pin == "hash" and len(revisions) == 1
+    return version_label("", choice.version, revisions.pop() if pinned else 0)
+
+
 def _fetch_script(plan: NodePlan, started: list[str], units_only: bool) -> str:
     manifest = _SIGNED_MANIFEST
     if plan.pin == "hash":
@@ -150,6 +158,7 @@ def _fetch_script(plan: NodePlan, started: list[str], units_only: bool) -> str:
             f'  sed -i "s/{MINOR_MARK}/$(echo "$version" | cut -d. -f1,2)/" "/etc/sysupdate.$name.d/"*.conf\n'
         )
     replaced = [name for choice in plan.choices for name in choice.image.replaces] if units_only else []
+    verb = "restart" if units_only else "start"  # such a node already runs, perhaps on what is now covered
     return _FETCH.format(
         url=shlex.quote(plan.url),
         ca=f"--cacert {CA_PATH} " if plan.ca else "",
@@ -159,5 +168,5 @@ def _fetch_script(plan: NodePlan, started: list[str], units_only: bool) -> str:
         minor=minor,
         disable="".join(f"ln -sfn /dev/null {active_link(name)}\n" for name in replaced),
         # Upholds= acts only once multi-user.target is reached, and that waits for kubeadm, which needs these.
-        start=f"systemctl start --no-block {shlex.join(started)}\n" if started else "",
+        start=f"systemctl {verb} --no-block {shlex.join(started)}\n" if started else "",
     )

@@ -1,0 +1,1 @@
+"""Cluster templates that carry the node model: Cluster API, ClusterClass and Gardener."""
