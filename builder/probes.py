@@ -1,5 +1,6 @@
 """Probes: what `sysextctl test` asks of a booted node. Recipes declare them and the index carries them."""
 
+import re
 from typing import Annotated
 
 import msgspec
@@ -7,6 +8,7 @@ import msgspec
 from sysextctl.builder.fields import Unit
 from sysextctl.errors import InputError
 from sysextctl.models import doc
+from sysextctl.urls import is_url
 
 
 class Probe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -27,5 +29,9 @@ class Probe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
     def __post_init__(self) -> None:
         if sum(bool(kind) for kind in (self.exec, self.http, self.tcp, self.unit)) != 1:
             raise InputError("a probe needs exactly one of exec, http, tcp and unit")
+        if self.tcp and not re.fullmatch(r"(\S+:)?[0-9]{1,5}", self.tcp):
+            raise InputError(f"'{self.tcp}' is not a PORT or HOST:PORT", remedy="write it like 9100")
+        if self.http and not is_url(self.http):
+            raise InputError(f"'{self.http}' is not an http or https URL", remedy="start it with http://")
         if self.delay < 0 or self.period <= 0 or self.timeout <= 0:
             raise InputError("a probe's period and timeout must be above 0, and its delay at least 0")

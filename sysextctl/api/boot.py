@@ -13,6 +13,7 @@ import msgspec
 from sysextctl.api.settings import Settings, StrPath
 from sysextctl.arch import Arch
 from sysextctl.builder.index import INDEX_FILE
+from sysextctl.builder.manifest import SIGNATURE_FILE
 from sysextctl.builder.store import load_index
 from sysextctl.builder.unpack import open_image
 from sysextctl.errors import InputError, did_you_mean
@@ -214,6 +215,9 @@ def _releases(
     for choice in plan.choices:
         if choice.is_variable:
             raise InputError(f"nothing fills in {choice.version} for a guest", remedy="give a version")
+        if node.pin == "signature" and not (out / choice.name / SIGNATURE_FILE).exists():
+            cause = "it is not signed, so the guest would refuse it"
+            raise InputError(cause, place=out / choice.name, remedy=f"run `sysextctl sign {out} --keys DIR`")
     check_settings(project.test, project.extensions, [choice.image for choice in plan.choices])
     if not upgrade_from:
         return [_release(plan, [out], settings)]

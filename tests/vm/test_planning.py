@@ -1,0 +1,111 @@
+"""All that `sysextctl test` settles before it boots anything."""
+
+from pathlib import Path
+
+import pytest
+
+from sysextctl.arch import Arch
+from sysextctl.builder.index import Image, Index
+from sysextctl.builder.probes import Probe
+from sysextctl.errors import NOWHERE
+from sysextctl.project.probing import ExtensionProbes, ProbeSettings
+from sysextctl.provision.plan import Choice
+from sysextctl.vm.probes import title
+from sysextctl.vm.trial import probes_of
+from sysextctl.vm.upgrade import upgrade_path
+
+RECIPE = """\
+name: hello
+description: A greeting
+files: [{to: /usr/share/hello, text: hi}]
+probes: [{name: greets, exec: [cat, /usr/share/hello]}]
+"""
+
+
+def image(label, **fields):
+    version, _, revision = label.partition(" r")
+    facts = {
+        "size": 1,
+        "sha256": "0" * 64,
+        "sha512": "0" * 128,
+        "tree_digest": "",
+        "architecture": Arch.X86_64,
+    }
+    return Image(file=label, name="a", version=version, revision=int(revision or 0), **(facts | fields))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "path"),
+    [
+        (["1.0.0", "1.0.1", "1.1.0"], ["1.0.2"], ("1.0.1", "1.0.2")),
+        (["1.0.2"], ["1.0.2 r10", "1.0.2 r9"], ("1.0.2", "1.0.2 r10")),
+        (["1.0.9", "1.0.10"], ["1.0.9", "1.0.10"], ("1.0.9", "1.0.10")),
+        (["1.0.0"], ["1.0.1", "1.0.2", "1.0.3-rc.1", "1.1.0"], ("1.0.0", "1.0.2")),
+        (["1.0.0", "1.1.0-rc.1"], ["1.1.0"], ("1.1.0", "1.1.0")),
+        (["1.3"], ["1.4"], ("1.4", "1.4")),
+        (["1.4"], ["1.4 r1"], ("1.4", "1.4 r1")),
+    ],
+)
+def test_an_upgrade_ends_where_sysupdate_would(old, new, path):
+    def index(labels):
+        return Index(name="a", images=(*map(image, labels), image("1.0.99", architecture=Arch.ARM64)))
+
+    wanted = image(new[0])
+    choice = Choice(
+        name="a", version=wanted.version, images={Arch.X86_64: wanted}, index=index(new), place=NOWHERE
+    )
+    assert tuple(end.image.file for end in upgrade_path(choice, index(old))) == path
+
+
+@pytest.mark.parametrize(
+    ("changes", "titles"),
+    [
+        (ExtensionProbes(), ["named", "tcp 22"]),
+        (ExtensionProbes(disable=("named",)), ["tcp 22"]),
+        (ExtensionProbes(disable=("tcp 22",)), ["named"]),
+        (ExtensionProbes(probes=(Probe(exec=("echo", "a b")),)), ["exec echo 'a b'"]),
+        (ExtensionProbes(probes=()), []),
+    ],
+)
+def test_a_project_replaces_and_disables_probes(changes, titles):
+    built = image("1.0.0", probes=(Probe(name="named", unit="a.service"), Probe(tcp="22")))
+    assert [title(probe) for probe in probes_of(built, ProbeSettings(extensions={"a": changes}))] == titles
+
+
+@pytest.fixture
+def project(run, tool):
+    """A built project; call it to add lines to its file."""
+    tool("mksquashfs")
+    Path("recipes/hello").mkdir(parents=True)
+    Path("recipes/hello/recipe.yaml").write_text(RECIPE)
+    text = "keyring: keys/openpgp.gpg\nextensions: {hello: 1.0.0}\n"
+    Path("sysext.yaml").write_text(text)
+    run("keygen", "keys")
+    run("build")
+    return lambda more="": Path("sysext.yaml").write_text(text + more)
+
+
+def test_wrong_input_is_named_before_any_download(run, project):
+    for more, arguments, message in [
+        ("test: {extensions: {helo: {disable: [greets]}}}", ["test"], "did you mean 'hello'"),
+        ("test: {extensions: {hello: {disable: [greet]}}}", ["test"], "sysext.yaml:3:"),
+        ("test: {probes: [{exec: [a], tcp: 1}]}", ["test"], "exactly one of"),
+        ("test: {probes: [{tcp: http}]}", ["test"], "not a PORT or HOST:PORT"),
+        ("test: {probes: [{http: 'localhost:80'}]}", ["test"], "not an http or https URL"),
+        ("", ["test", "--flatcar=stabel"], "did you mean 'stable'"),
+        ("", ["test", "--flatcar=lts", "--image=disk.img"], "--image excludes"),
+        ("", ["test", "--image=disk.img"], "name its own with --arch"),
+        ("", ["test", "--memory=0"], "must be above 0"),
+        ("", ["test", "--out=nowhere"], "no such output folder"),
+        ("", ["test", "--upgrade-from=dist"], "no x86-64 image that a node would update from"),
+        ("", ["test", "--pin=signature"], "sysextctl sign"),
+        ("", ["test", "--pin=signature", "--version=hello=${V}"], "nothing fills in ${V}"),
+        ("", ["boot", "--arch=amd64", "--arch=arm64"], "give --arch once"),
+    ]:
+        project(more)
+        assert message in run(*arguments, "--offline", status=2).stderr
+
+
+def test_a_missing_qemu_is_named_before_any_download(run, project, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert "apt-get install qemu-system-arm" in run("test", "--arch=arm64", "--offline", status=1).stderr
