@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sysextctl import limits, urls
 from sysextctl.builder.archives import NO_MODE, Unpacker
+from sysextctl.builder.bundle import is_library, with_libraries
 from sysextctl.builder.cache import Cache
 from sysextctl.builder.container import ContainerImage
 from sysextctl.builder.inputs import Inputs
@@ -21,19 +22,24 @@ from sysextctl.errors import InputError, Place, did_you_mean
 from sysextctl.files import read_text
 from sysextctl.tasks import parallel
 
+_Taken = tuple[list[Entry], list[Entry]]  # of a source: what it installs, and all its members
+
 
 def assemble(inputs: Inputs, cache: Cache, scratch: Path) -> Tree:
     """The tree's content stays readable for as long as `scratch`, a folder of this image's own, exists."""
     plan = inputs.plan
-    from_sources = parallel(lambda source: _source_entries(source, inputs, cache, scratch), plan.sources)
+    from_sources = parallel(lambda source: _read_source(source, inputs, cache, scratch), plan.sources)
     entries = [
-        *(entry for entries in from_sources for entry in entries),
+        *(entry for installed, _ in from_sources for entry in installed),
         *_static_entries(inputs, scratch),
         *(
             text_entry(path, text, "sysextctl itself", scratch)
             for path, text in generated_files(plan).items()
         ),
     ]
+    offers = {s.name: members for s, (_, members) in zip(plan.sources, from_sources, strict=True) if s.bundle}
+    if offers:
+        entries = with_libraries(entries, offers, plan, scratch)
     for entry in entries:
         require_sound(entry)
     return _with_modes(Tree(entries), plan)
@@ -65,9 +71,11 @@ def text_entry(path: str, text: str, origin: object, scratch: Path) -> Entry:
     return Entry(path=path, size=len(data), sha256=hash_bytes(data), content=content, origin=str(origin))
 
 
-def _source_entries(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: Path) -> list[Entry]:
+def _read_source(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: Path) -> _Taken:
     def wanted(path: str) -> bool:
-        return any(matched_part(path, item) for item in source.install)
+        return any(matched_part(path, item) for item in source.install) or (
+            source.bundle and is_library(path)
+        )
 
     if source.download and source.download.is_image:
         image = ContainerImage(source.download, inputs.plan.architecture, cache, scratch)
@@ -93,13 +101,13 @@ def _source_entries(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: P
             raise InputError(cause, place=item.place, remedy="remove `from`, or check the URL")
         entry = replace(found, path=destination(item, name), mode=NO_MODE, origin=str(item.place))
         entries.append(_finished(entry, item.mode, source.name))
-    return entries
+    return entries, [replace(found, path=f"/{name}")]
 
 
-def _from_members(members: list[Entry], source: SourcePlan, name: str) -> list[Entry]:
+def _from_members(members: list[Entry], source: SourcePlan, name: str) -> _Taken:
     return [
         _finished(e, item.mode, source.name) for item in source.install for e in select(members, item, name)
-    ]
+    ], members
 
 
 def _static_entries(inputs: Inputs, scratch: Path) -> Iterator[Entry]:

@@ -51,6 +51,7 @@ class ContainerImage:
         self._arch = arch
         self._cache = cache
         self._spare = spare
+        self._fetched: list[Path] = []
         self.digests: set[str] = set()
         """Of every file that has been needed so far."""
 
@@ -63,7 +64,7 @@ class ContainerImage:
         if not manifest.config or not manifest.layers:
             raise BuildError("is not a container image: it has no layers", place=self._reference)
         try:
-            config = read_bytes(self.fetch(manifest.config), limits.METADATA_BYTES)
+            config = read_bytes(self._fetch(manifest.config), limits.METADATA_BYTES)
             platform = msgspec.json.decode(config, type=Platform)
         except (msgspec.DecodeError, RecursionError) as error:
             raise BuildError(f"the image's config is damaged: {error}", place=self._reference) from None
@@ -72,7 +73,12 @@ class ContainerImage:
         self.digests.update(layer.digest for layer in manifest.layers)
         return manifest.layers
 
-    def fetch(self, blob: Descriptor) -> Path:
+    def files(self) -> list[Path]:
+        """Fetch every part, from the index to the layers."""
+        parallel(self._fetch, self.layers(), _LAYERS_AT_ONCE)
+        return self._fetched
+
+    def _fetch(self, blob: Descriptor) -> Path:
         def stream(start: int, advance: Advance) -> Iterator[bytes]:
             return self._repository.blob(blob.digest, start=start, limit=blob.size, advance=advance)
 
@@ -85,7 +91,7 @@ class ContainerImage:
         def needed(path: str) -> bool:
             return wanted(path) or ((landing := landing_path(merged, path)) != path and wanted(landing))
 
-        for number, layer in enumerate(parallel(self.fetch, self.layers(), _LAYERS_AT_ONCE), 1):
+        for number, layer in enumerate(parallel(self._fetch, self.layers(), _LAYERS_AT_ONCE), 1):
             unpacker = Unpacker(layer, scratch, f"layer {number} of {self._reference}", rooted=True)
             merged = apply_layer(merged, unpacker.members(needed))
         return list(merged.values())
@@ -103,7 +109,9 @@ class ContainerImage:
         self.digests.add(digest)
         url = f"{self._reference.api_url}/{kind}/{digest}"
         part = Download(url=url, digest=digest, trust=self._download.trust)
-        return self._cache.fetch(part, spare=self._spare, stream=stream).path
+        path = self._cache.fetch(part, spare=self._spare, stream=stream).path
+        self._fetched.append(path)
+        return path
 
 
 def _choose(index: Manifest, arch: Arch, reference: Reference) -> Descriptor:

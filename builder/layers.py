@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from sysextctl.builder.checks.paths import resolve
 from sysextctl.builder.tree import Entry
 
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
-_MOST_LINKS = 40
 
 
 def apply_layer(lower: Mapping[str, Entry], layer: Sequence[Entry]) -> dict[str, Entry]:
@@ -39,23 +39,13 @@ def apply_layer(lower: Mapping[str, Entry], layer: Sequence[Entry]) -> dict[str,
 def landing_path(members: Mapping[str, Entry], path: str) -> str:
     """Where a file that is written to `path` ends up, if its folder is reached through links."""
     folder, name = posixpath.split(path)
-    return posixpath.join(followed(members, folder) or folder, name)
+    return posixpath.join(followed(members, folder), name)
 
 
-def followed(members: Mapping[str, Entry], path: str) -> str | None:
-    """The path with every link in it followed, as in a chroot of these members. None for a loop."""
-    done, left, links = "/", path.split("/")[::-1], 0
-    while left:
-        step = posixpath.normpath(posixpath.join(done, left.pop()))
-        member = members.get(step)
-        if member is None or member.kind != "link":
-            done = step
-        elif (links := links + 1) > _MOST_LINKS:
-            return None
-        else:
-            done = "/" if member.target.startswith("/") else done
-            left += member.target.split("/")[::-1]
-    return done
+def followed(members: Mapping[str, Entry], path: str) -> str:
+    """The path with every link in it followed, as in a chroot of these members."""
+    # An archive need not list its folders.
+    return resolve(lambda step: members.get(step) or Entry(path=step, kind="directory"), path).path
 
 
 def _folders_above(path: str) -> list[str]:

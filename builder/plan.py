@@ -26,6 +26,7 @@ class SourcePlan(msgspec.Struct, frozen=True, kw_only=True):
     path_digest: str | None = None  # if the recipe pins the local file
     unpack: bool = True
     install: tuple[Install, ...]
+    bundle: bool = False
     license: str | None = None
     purl: str | None = None
     place: Place
@@ -114,6 +115,7 @@ def _source_plan(want: Want, version: str, arch: Arch, lock: Lock, name: str, so
         path_digest=(keys.sha256 or source.pins.get(own_version, {}).get(arch)) if keys.path else None,
         unpack=keys.unpack is not False,
         install=tuple(_install(item, values) for item in keys.install or () if in_range(version, item.when)),
+        bundle=bool(keys.bundle),
         license=source.license or want.recipe.license,
         purl=source.purl,
         place=keys.place,

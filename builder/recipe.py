@@ -61,6 +61,9 @@ class SourceKeys(Model, frozen=True, kw_only=True):
     follow: Annotated[str, doc("A URL that answers with this source's version.")] | None = None
     unpack: Annotated[bool, doc("False installs an archive or a compressed file as it is.")] | None = None
     install: tuple[Install, ...] | None = None
+    bundle: Annotated[bool, doc("Take from here the libraries that programs need and hosts lack.")] | None = (
+        None
+    )
 
     def __post_init__(self) -> None:
         if self.signature and (self.path or self.image):
@@ -135,6 +138,7 @@ class Recipe(Model, frozen=True, kw_only=True):
     modes: Annotated[dict[str, Mode], doc("Modes of paths in the image.")] = {}
     start: Annotated[tuple[Unit, ...], doc("Units that start when the image is merged.")] = ()
     waits_for: Annotated[dict[Unit, str], doc("Started units that cannot run until a file exists.")] = {}
+    host_libraries: Annotated[tuple[str, ...], doc("Libraries that your nodes have: never bundled.")] = ()
     requires: tuple[Requirement, ...] = ()
     replaces: Annotated[tuple[Name, ...], doc("Extensions, such as built-in ones, that this displaces.")] = ()
     overrides: Annotated[tuple[str, ...], doc("Globs of host files that the image covers on purpose.")] = ()

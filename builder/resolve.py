@@ -41,7 +41,7 @@ class Resolver:
 
     def resolve(self, wants: Sequence[Want]) -> Resolution:
         for want in wants:
-            require_served(want, None if _is_series(want) else want.request)
+            require_served(want, None if is_series(want) else want.request)
         chosen = list(zip(wants, parallel(self.version, wants), strict=True))
         for want, version in chosen:
             require_served(want, version)
@@ -58,7 +58,7 @@ class Resolver:
     def version(self, want: Want) -> str:
         """The release that a request stands for."""
         recipe = want.recipe
-        if not _is_series(want):
+        if not is_series(want):
             return want.request
         known = self.lock.resolved(recipe.name, want.request)
         if known and not self.update:
@@ -80,7 +80,7 @@ class Resolver:
         sources = sources_for(want.recipe, version)
         results = parallel(lambda name: self._source(want, version, name, sources[name]), sources)
         locked = {name: result for name, result in zip(sources, results, strict=True) if result}
-        requests = {want.request: version} if _is_series(want) else {}
+        requests = {want.request: version} if is_series(want) else {}
         extension = LockedExtension(requests=requests, versions={version: locked} if locked else {})
         return Lock(extensions={want.recipe.name: extension} if locked or requests else {})
 
@@ -206,6 +206,6 @@ class Resolver:
         self.progress.warn(f"{change}; if this version is published, raise `revision`")
 
 
-def _is_series(want: Want) -> bool:
+def is_series(want: Want) -> bool:
     """Without a way to discover versions, `1.30` can only be a version."""
     return want.recipe.versions is not None and (want.request == LATEST or versions.is_partial(want.request))

@@ -71,6 +71,6 @@ def require_served(want: Want, version: str | None) -> None:
                     f"{recipe.name} cannot be built for {arch}: the source '{name}' has no url or path for it"
                 )
                 raise InputError(cause, place=source.place, remedy=f"add one, or {remedy}")
-            if not keys.install:
+            if not keys.install and not keys.bundle:
                 cause = f"the source '{name}' installs nothing for {arch}"
                 raise InputError(cause, place=source.place, remedy="add `install: [{to: /usr/bin/NAME}]`")

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from sysextctl.api.build import LockResult as LockResult
     from sysextctl.api.build import build as build
     from sysextctl.api.build import lock as lock
+    from sysextctl.api.cache import CacheContents as CacheContents
+    from sysextctl.api.cache import CachedFile as CachedFile
+    from sysextctl.api.cache import cache_fill as cache_fill
+    from sysextctl.api.cache import cache_prune as cache_prune
+    from sysextctl.api.cache import cache_show as cache_show
     from sysextctl.api.check import check as check
     from sysextctl.api.cluster import render_capi as render_capi
     from sysextctl.api.cluster import render_clusterclass as render_clusterclass
@@ -32,6 +37,8 @@ if TYPE_CHECKING:
     from sysextctl.api.keys import sign as sign
     from sysextctl.api.matrix import MissingImage as MissingImage
     from sysextctl.api.matrix import missing_images as missing_images
+    from sysextctl.api.new import NewRecipe as NewRecipe
+    from sysextctl.api.new import new_recipe as new_recipe
     from sysextctl.api.project import RecipeSummary as RecipeSummary
     from sysextctl.api.project import init as init
     from sysextctl.api.project import list_recipes as list_recipes
@@ -46,9 +53,15 @@ if TYPE_CHECKING:
     from sysextctl.api.render import render_node as render_node
     from sysextctl.api.render import render_registries as render_registries
     from sysextctl.api.settings import Settings as Settings
+    from sysextctl.api.updates import Currency as Currency
+    from sysextctl.api.updates import UpstreamVersion as UpstreamVersion
+    from sysextctl.api.updates import list_versions as list_versions
+    from sysextctl.api.updates import outdated as outdated
     from sysextctl.api.verify import Verified as Verified
     from sysextctl.api.verify import verify as verify
     from sysextctl.arch import Arch as Arch
+    from sysextctl.builder.changes import Change as Change
+    from sysextctl.builder.changes import ComponentChange as ComponentChange
     from sysextctl.builder.checks.findings import CheckReport as CheckReport
     from sysextctl.builder.checks.findings import Finding as Finding
     from sysextctl.builder.comparison import Difference as Difference
@@ -82,6 +95,10 @@ _EXPORTS = {
     "vm.report": "BootReport",
     "api.build": "LockResult LockedDownload build lock",
     "api.keys": "Signed keygen retire_keys sign",
+    "api.cache": "CacheContents CachedFile cache_fill cache_prune cache_show",
+    "api.new": "NewRecipe new_recipe",
+    "api.updates": "Currency UpstreamVersion list_versions outdated",
+    "builder.changes": "Change ComponentChange",
     "api.project": "RecipeSummary init list_recipes schema",
     "api.matrix": "MissingImage missing_images",
     "api.publishing": "Publication PublishedImage publish_images republish withdraw_images",

@@ -8,6 +8,7 @@ from typing import get_args
 from sysextctl.api.settings import Settings, StrPath
 from sysextctl.api.workspace import Workspace
 from sysextctl.arch import Arch
+from sysextctl.builder.changes import Change, compare
 from sysextctl.builder.lock import Lock, add_to_lock, replace_lock
 from sysextctl.builder.pack import DEFAULT_COMPRESSION, Packer
 from sysextctl.builder.pipeline import BuiltImage, Pipeline
@@ -32,6 +33,7 @@ class LockedDownload:
 class LockResult:
     path: Path
     downloads: list[LockedDownload]
+    changes: list[Change]
 
 
 def build(
@@ -88,8 +90,9 @@ def lock(
     """Resolve versions and pin digests. Locking the whole project also drops what it no longer wants."""
     workspace = Workspace.open(settings, project_required=not extensions)
     resolver = workspace.resolver(locked=locked, update=update, trust_on_first_use=trust_on_first_use)
-    entries = resolver.resolve(workspace.wants(extensions)).entries
-    if not locked and (extensions or workspace.settings.architectures):
+    resolution = resolver.resolve(workspace.wants(extensions))
+    entries, whole = resolution.entries, not (extensions or workspace.settings.architectures)
+    if not locked and not whole:
         add_to_lock(workspace.lock_path, entries)
     elif not locked:
         replace_lock(workspace.lock_path, entries)
@@ -102,6 +105,7 @@ def lock(
             LockedDownload(*e[:4], e[4].url, e[4].digest, e[4].trust, e not in before)
             for e in entries.downloads()
         ],
+        compare(resolver.lock, entries, resolution.plans, whole=whole and not locked),
     )
 
 

@@ -74,7 +74,7 @@ def build_command(as_json: bool, **arguments: Any) -> None:
     epilog=examples("sysextctl lock", "sysextctl lock --update", "sysextctl lock agent --trust-on-first-use"),
 )
 @extensions_argument
-@click.option("--update", is_flag=True, help="Move each wanted minor to its newest patch.")
+@click.option("--update", is_flag=True, help="Move each wanted minor to its newest patch; prints a summary.")
 @click.option(
     "--trust-on-first-use", is_flag=True, help="Pin today's bytes where upstream publishes no checksum."
 )
@@ -89,6 +89,10 @@ def lock_command(as_json: bool, **arguments: Any) -> None:
     result = sysextctl.lock(**arguments)
     if as_json:
         return print_json(result)
+    if arguments["update"]:
+        from sysextctl.cli.updates import summary
+
+        return click.echo(summary(result.changes))
     return print_table(
         ("extension", "version", "source", "arch", "digest", "trust", "status"),
         (

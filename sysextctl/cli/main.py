@@ -14,7 +14,10 @@ from sysextctl.errors import SysextError, did_you_mean
 # Each is `NAME_command` in the module named here. The help lists them in this order.
 COMMANDS = {
     "init": "project",
+    "new": "new",
     "list": "project",
+    "versions": "updates",
+    "outdated": "updates",
     "lock": "build",
     "build": "build",
     "keygen": "keys",
@@ -33,6 +36,7 @@ COMMANDS = {
     "publish": "publishing",
     "withdraw": "publishing",
     "republish": "publishing",
+    "cache": "cache",
     "schema": "project",
     "completion": "completion",
 }

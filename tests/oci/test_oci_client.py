@@ -145,7 +145,7 @@ def test_a_token_is_bought_with_the_credentials_and_kept(server, docker_config):
 
 def test_a_refresh_token_is_exchanged(docker_config):
     class Exchanging(Handler):
-        def do_POST(self):
+        def do_POST(self):  # noqa: N802
             form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
             self.reply(200 if form["refresh_token"] == ["r"] else 401, b'{"access_token": "t0ken"}')
 
@@ -221,7 +221,9 @@ def test_tags_come_in_pages(server):
     def page(request):
         if "last=b" in request.path:
             return request.reply(200, b'{"tags": ["c"]}')
-        request.reply(200, b'{"tags": ["a", "b"]}', {"Link": '</v2/team/agent/tags/list?last=b>; rel="next"'})
+        return request.reply(
+            200, b'{"tags": ["a", "b"]}', {"Link": '</v2/team/agent/tags/list?last=b>; rel="next"'}
+        )
 
     with_tokens(server, "tags/list", page)
     assert repository(server).tags() == ["a", "b", "c"]

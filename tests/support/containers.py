@@ -1,43 +1,15 @@
-"""Archives and container images, made in memory."""
+"""Container images, made in memory."""
 
-import gzip
-import hashlib
-import io
 import json
-import tarfile
-
-import zstandard
 
 from sysextctl.oci.manifests import OCI_INDEX, OCI_MANIFEST
+from tests.support.recipes import COMPRESSORS, sha256, tar_bytes
 
-COMPRESSORS = {"+gzip": lambda data: gzip.compress(data, 1, mtime=0), "+zstd": zstandard.compress, "": bytes}
-
-
-def tar(members):
-    """Maps names to bytes for a file (mode 0755), None for a folder, or text for a link's target."""
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            info.mode = 0o755
-            if isinstance(content, bytes):
-                info.size = len(content)
-            else:
-                info.type, info.linkname = (tarfile.SYMTYPE, content) if content else (tarfile.DIRTYPE, "")
-            archive.addfile(info, io.BytesIO(content) if info.isreg() else None)
-    return buffer.getvalue()
-
-
-def tgz(members):
-    return COMPRESSORS["+gzip"](tar(members))
-
-
-def sha256(data):
-    return hashlib.sha256(data).hexdigest()
+_KINDS = [("+gzip", "gz"), ("+zstd", "zstd"), ("", "tar")]
 
 
 class OciImage:
-    """`platforms` maps amd64 or arm64 to layers, each as for `tar`. The layers' compressions take turns."""
+    """`platforms` maps amd64 or arm64 to layers, each as for `tar_bytes`. Compressions take turns."""
 
     def __init__(self, platforms):
         self.parts = {}  # by digest: the media type and the bytes, each after all that it names
@@ -58,7 +30,7 @@ class OciImage:
             server.add(f"/v2/{repository}/{path}", data)
 
     def _platform(self, arch, layers):
-        plain = [tar(members) for members in layers]
+        plain = [tar_bytes(members, "tar") for members in layers]
         rootfs = {"type": "layers", "diff_ids": [f"sha256:{sha256(data)}" for data in plain]}
         config = {"os": "linux", "architecture": arch, "rootfs": rootfs}
         manifest = {
@@ -66,8 +38,8 @@ class OciImage:
             "mediaType": OCI_MANIFEST,
             "config": self._add("application/vnd.oci.image.config.v1+json", config),
             "layers": [
-                self._add(f"application/vnd.oci.image.layer.v1.tar{suffix}", COMPRESSORS[suffix](data))
-                for data, suffix in zip(plain, [*COMPRESSORS] * len(plain), strict=False)
+                self._add(f"application/vnd.oci.image.layer.v1.tar{suffix}", COMPRESSORS[kind](data))
+                for data, (suffix, kind) in zip(plain, _KINDS * len(plain), strict=False)
             ],
         }
         return self._add(OCI_MANIFEST, manifest)

@@ -43,7 +43,7 @@ def daemon(command, folder, port):
         process.wait()
 
 
-def oci_registry(program, folder):
+def oci_registry(program, folder, **settings):
     """A context that gives the registry's HOST:PORT."""
     (port,) = free_ports(1)
     config = {
@@ -51,6 +51,7 @@ def oci_registry(program, folder):
         "log": {"level": "error", "accesslog": {"disabled": True}},
         "storage": {"filesystem": {"rootdirectory": str(folder / "data")}},
         "http": {"addr": f"127.0.0.1:{port}", "secret": "tests"},
+        **settings,
     }
     (folder / "config.yml").write_text(json.dumps(config))
     return daemon([program, "serve", "config.yml"], folder, port)

@@ -1,0 +1,65 @@
+"""Writing a first recipe."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sysextctl.api.settings import Settings
+from sysextctl.arch import Arch
+from sysextctl.builder.cache import Cache
+from sysextctl.builder.catalog import RECIPE_FILE
+from sysextctl.builder.draft import draft, starter
+from sysextctl.builder.fields import parse_name
+from sysextctl.builder.generalise import version_in
+from sysextctl.errors import InputError
+from sysextctl.files import scratch_folder, write_atomic
+from sysextctl.urls import parse_http_url
+from sysextctl.versions import parse_version
+
+
+@dataclass(frozen=True)
+class NewRecipe:
+    name: str
+    path: Path
+    version: str
+    architectures: tuple[Arch, ...]
+    vouched: bool
+    """False if upstream gave no checksum: the recipe then builds only after a lock on first use."""
+
+
+def new_recipe(
+    name: str,
+    settings: Settings | None = None,
+    *,
+    url: str | None = None,
+    version: str | None = None,
+    checksums: str | None = None,
+) -> NewRecipe:
+    """Write `NAME/recipe.yaml` in the first folder of recipes, for the download at `url` if one is given.
+
+    `version` and `checksums` replace what would be guessed. It never overwrites a recipe.
+    """
+    settings = settings or Settings()
+    name, version = parse_name(name.lower()), version and parse_version(version)
+    folder = (
+        Path(settings.recipes[0])
+        if settings.recipes
+        else settings.load_project(required=False).folder / "recipes"
+    )
+    path = folder / name / RECIPE_FILE
+    taken = InputError("already exists", place=path, remedy="edit it, or choose another name")
+    if path.exists():
+        raise taken
+    if url is not None:
+        url, checksums = parse_http_url(url.strip()), checksums and parse_http_url(checksums.strip())
+        cache = Cache(settings.cache_folder(), settings.client(), settings.progress)
+        with scratch_folder(cache.folder / "partial") as scratch:
+            written = draft(name, url, version or version_in(url), checksums, cache, scratch)
+    elif checksums:
+        raise InputError("--checksums is for a download", remedy="give --url too")
+    else:
+        written = starter(name, version)
+    try:
+        write_atomic(path, written.text.encode(), overwrite=False)
+    except FileExistsError:
+        raise taken from None
+    return NewRecipe(name, path, written.version, written.architectures, written.vouched)

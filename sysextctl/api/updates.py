@@ -1,0 +1,125 @@
+"""Keeping up with upstream: which versions exist, and what the lock could move to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sysextctl import versions
+from sysextctl.api.settings import Settings
+from sysextctl.api.workspace import Workspace
+from sysextctl.builder.changes import ComponentChange
+from sysextctl.builder.discovery import offered
+from sysextctl.builder.fields import parse_name
+from sysextctl.builder.lock import LockedExtension, load_lock
+from sysextctl.builder.recipe import Discovery
+from sysextctl.builder.resolve import Resolver, is_series
+from sysextctl.builder.sources import Want, sources_for
+from sysextctl.errors import DownloadError, InputError
+from sysextctl.tasks import parallel
+from sysextctl.web import Client
+
+_EARLIER_MINORS = 3  # listed where upstream must be asked minor by minor
+
+
+@dataclass(frozen=True)
+class UpstreamVersion:
+    version: str
+    prerelease: bool
+    supported: bool
+    """Whether it is within the recipe's `supports`."""
+    locked: bool
+
+
+@dataclass(frozen=True)
+class Currency:
+    """How one wanted version stands against upstream."""
+
+    extension: str
+    wanted: str
+    """As it was asked for: a version, a series such as 1.36, or `latest`."""
+    current: str | None
+    """None for a series that is not locked yet."""
+    update_to: str
+    """What `lock --update` would choose."""
+    newest_patch: str | None
+    """Of that minor. None, as is `newest`, if the recipe does not say where versions are listed."""
+    newest: str | None
+    components: tuple[ComponentChange, ...]
+    """Sources that would move although the version stays."""
+    next_revision: int | None
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether its minor has something newer. A newer minor does not count."""
+        return bool(self.components) or self.current != (self.newest_patch or self.update_to)
+
+
+def list_versions(
+    extension: str, settings: Settings | None = None, *, prereleases: bool = False
+) -> list[UpstreamVersion]:
+    """Upstream's versions of `NAME`, or of `NAME@SERIES`, newest first."""
+    workspace = Workspace.open(settings, project_required=False)
+    name, at, text = extension.partition("@")
+    recipe = workspace.catalog.load(parse_name(name.lower()))
+    series = versions.parse_version(text) if at else None
+    if not (where := recipe.versions):
+        raise InputError(
+            f"the recipe for {recipe.name} does not say where its versions are listed",
+            place=recipe.place,
+            remedy="add `versions:` with one of `github`, `oci` and `text`",
+        )
+    client = workspace.cache.client
+    found = _of_minor(where, client, series) if series else offered(where, client)
+    if where.minor_text and not series and (newest := versions.newest(found)):
+        major, minor = (*versions.release_numbers(newest), 0)[:2]
+        for earlier in range(max(0, minor - _EARLIER_MINORS), minor):
+            found |= _of_minor(where, client, f"{major}.{earlier}")
+    entry = load_lock(workspace.lock_path).extensions.get(recipe.name, LockedExtension())
+    locked = {*entry.versions, *entry.requests.values()}
+    listed = [
+        UpstreamVersion(v, found[v], versions.in_range(v, recipe.supports), v in locked)
+        for v in sorted(found, key=versions.sort_key, reverse=True)
+        if versions.in_range(v, series) and (prereleases or not found[v])
+    ]
+    if not listed:
+        raise DownloadError(
+            f"upstream lists no release of {recipe.name} {series or ''}".rstrip(),
+            place=where.place,
+            remedy="try --prereleases; if tags have more than a v before the version, set `tagPrefix`",
+        )
+    return listed
+
+
+def outdated(extensions: Sequence[str] = (), settings: Settings | None = None) -> list[Currency]:
+    """One entry for each wanted version, current or not. It downloads no source and writes nothing."""
+    workspace = Workspace.open(settings, project_required=not extensions)
+    resolver = workspace.resolver(update=True)
+    return parallel(lambda want: _currency(want, resolver), workspace.wants(extensions))
+
+
+def _currency(want: Want, resolver: Resolver) -> Currency:
+    recipe = want.recipe
+    current = resolver.lock.resolved(recipe.name, want.request) if is_series(want) else want.request
+    target = resolver.version(want)
+    patch = newest = None
+    if recipe.versions:
+        minor = versions.minor_of(target)
+        found = offered(recipe.versions, resolver.client) | _of_minor(recipe.versions, resolver.client, minor)
+        usable = [v for v, early in found.items() if not early and versions.in_range(v, recipe.supports)]
+        patch = max(target, versions.newest(usable, minor) or target, key=versions.sort_key)
+        newest = max([target, *usable], key=versions.sort_key)
+    components = []
+    for name in sources_for(recipe, target) if target == current else ():
+        if known := resolver.lock.source(recipe.name, target, name):
+            now, _ = resolver.source_version(want, target, name)
+            components += [ComponentChange(name, known.version, now)] if now != known.version else []
+    revision = want.revision + 1 if components else None
+    return Currency(recipe.name, want.request, current, target, patch, newest, tuple(components), revision)
+
+
+def _of_minor(where: Discovery, client: Client, series: str) -> dict[str, bool]:
+    try:
+        return offered(where, client, versions.minor_of(series))
+    except DownloadError as error:
+        if error.status == 404 and where.minor_text:  # a minor gets its marker with its first release
+            return {}
+        raise

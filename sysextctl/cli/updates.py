@@ -1,0 +1,110 @@
+"""`sysextctl versions` and `outdated`, and the summary of `lock --update`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+import sysextctl
+from sysextctl.cli.build import complete_recipes, extensions_argument
+from sysextctl.cli.options import json_option, with_settings
+from sysextctl.cli.output import examples, print_json, print_table
+
+if TYPE_CHECKING:
+    from sysextctl.builder.changes import ComponentChange
+
+_ASKING_UPSTREAM = ("file", "recipes", "mirrors", "ca_file")
+
+
+@click.command(
+    "versions",
+    epilog=examples(
+        "sysextctl versions containerd",
+        "sysextctl versions k3s@1.36 --prereleases",
+        "sysextctl versions crictl --json",
+    ),
+)
+@click.argument("extension", metavar="NAME[@SERIES]", shell_complete=complete_recipes)
+@click.option("--prereleases", is_flag=True, help="List pre-releases too.")
+@with_settings(*_ASKING_UPSTREAM)
+@json_option
+def versions_command(
+    extension: str, prereleases: bool, settings: "sysextctl.Settings", as_json: bool
+) -> None:
+    """List upstream's versions, newest first."""
+    found = sysextctl.list_versions(extension, settings, prereleases=prereleases)
+    if as_json:
+        return print_json({"versions": found})
+    rows = []
+    for item in found:
+        notes = {"locked": item.locked, "pre-release": item.prerelease, "not supported": not item.supported}
+        rows.append((item.version, ", ".join(note for note, holds in notes.items() if holds)))
+    return print_table(("version", "note"), rows)
+
+
+@click.command("outdated", epilog=examples("sysextctl outdated", "sysextctl outdated kubernetes --exit-code"))
+@extensions_argument
+@click.option("--exit-code", is_flag=True, help="Exit with 1 if a wanted minor has something newer.")
+@with_settings(*_ASKING_UPSTREAM)
+@json_option
+def outdated_command(
+    extensions: Sequence[str], exit_code: bool, settings: "sysextctl.Settings", as_json: bool
+) -> None:
+    """Show what the lock could move to.
+
+    PATCH is the newest release of the wanted minor, and NEWEST the newest of all. Nothing is changed.
+    """
+    found = sysextctl.outdated(extensions, settings)
+    if as_json:
+        print_json({"extensions": found})
+    else:
+        print_table(
+            ("extension", "wanted", "current", "patch", "newest", "what to do"),
+            (
+                (c.extension, c.wanted, c.current or "-", c.newest_patch or "-", c.newest or "-", _advice(c))
+                for c in found
+            ),
+        )
+    if exit_code and any(currency.is_behind for currency in found):
+        raise click.exceptions.Exit(1)
+
+
+def _advice(currency: "sysextctl.Currency") -> str:
+    from sysextctl.versions import minor_of
+
+    steps = []
+    if currency.current != currency.update_to:
+        steps.append("lock --update" if currency.current else "lock")
+    if currency.components:
+        steps.append(f"lock --update ({_listed(currency.components)})")
+        steps.append(f"the revision must rise to {currency.next_revision}")
+    if currency.newest_patch not in (None, currency.update_to):
+        steps.append(
+            f'ask for {currency.newest_patch}, or for "{minor_of(currency.update_to)}" to follow patches'
+        )
+    if currency.newest and currency.newest != currency.newest_patch:
+        steps.append(f'ask for "{minor_of(currency.newest)}" when you are ready')
+    return "; ".join(steps) or ("nothing" if currency.newest else "unknown: the recipe has no `versions`")
+
+
+def summary(changes: Sequence["sysextctl.Change"]) -> str:
+    """Markdown, for the body of a pull request."""
+    if not changes:
+        return "The lock is up to date."
+    rows = [("Extension", "From", "To", "Components"), ("---",) * 4]
+    rows += [
+        (c.extension, c.before or "(new)", c.after or "(dropped)", _listed(c.components)) for c in changes
+    ]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    warnings = [
+        f"**The revision of {c.extension} {c.after} must rise.** Its content changes under the same version "
+        f"({_listed(c.components)}), and published bytes never change. Unless it is unpublished, or already "
+        f"raised for this, set `revision: {c.next_revision}` on its entry in the project file."
+        for c in changes
+        if c.next_revision
+    ]
+    return "\n\n".join([table, *warnings])
+
+
+def _listed(components: Sequence["ComponentChange"]) -> str:
+    return ", ".join(map(str, components))
