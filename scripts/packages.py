@@ -147,6 +147,18 @@ def debian_package(name: str, suite: str | None = None, architecture: str | None
     return DebianPackage(folder / "root", (folder / "version").read_text().strip())
 
 
+def debian_file(name: str, suite: str, architecture: str) -> Path:
+    """A package as it is downloaded: its .deb file."""
+
+    def download(folder: Path) -> None:
+        say(f"Getting {name} ({suite}, {architecture}) with apt")
+        folder.mkdir()
+        _download(name, suite, architecture, folder)
+
+    (archive,) = cached(f"debs/{name}-{suite}-{architecture}", download).glob("*.deb")
+    return archive
+
+
 def _download(name: str, suite: str, architecture: str, into: Path) -> None:
     """Download with package lists of our own, which leaves the machine's apt as it is."""
     state = cache_dir() / "apt" / f"{suite}-{architecture}"
