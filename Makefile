@@ -7,7 +7,7 @@ export PATH := $(CURDIR)/build/tools/bin:$(if $(VENV),$(abspath $(VENV))/bin:)$(
 RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
 
 .DEFAULT_GOAL := help
-.PHONY: help venv lint test demo demo-test vm-test vm-test-full bench clean
+.PHONY: help venv lint test publish-test demo demo-test vm-test vm-test-full bench clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
@@ -20,6 +20,9 @@ lint: venv ## Check style, types and the direction of imports
 
 test: tools-test ## Run the tests
 	$(RUN) pytest -n 2 tests --ignore tests/demo $(ARGS)
+
+publish-test: tools-test ## Kill and overtake a publisher before each of its writes, on S3, GitHub and a registry
+	SWEEP_STORES="s3 github oci" $(RUN) pytest -n 2 --timeout 600 tests/publish/test_interruptions.py $(ARGS)
 
 demo: tools-demo ## Build, sign and verify real images in dist/
 	@$(RUN) examples.demo

@@ -1,15 +1,16 @@
 """Which of a project's images a store still lacks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from sysextctl import urls
+from sysextctl import urls, versions
 from sysextctl.api.publishing import open_store
 from sysextctl.api.settings import Settings, StrPath
 from sysextctl.api.verify import load_keyring
 from sysextctl.api.workspace import Workspace
 from sysextctl.arch import Arch
+from sysextctl.builder.fields import split_requirement
 from sysextctl.builder.index import INDEX_FILE, Image, Index
 from sysextctl.builder.inputs import gather
 from sysextctl.builder.manifest import MANIFEST_FILE
@@ -31,6 +32,8 @@ class MissingImage:
     revision: int
     arch: Arch
     file: str
+    node: str
+    """A node to test it on: it and a version of each other extension, as `NAME@VERSION` words."""
 
 
 def missing_images(
@@ -66,7 +69,7 @@ def missing_images(
             "published; a fix reaches nodes only with a higher `revision`"
         )
     return [
-        MissingImage(plan.name, plan.version, plan.revision, plan.architecture, plan.file)
+        MissingImage(plan.name, plan.version, plan.revision, plan.architecture, plan.file, _node(plan, plans))
         for plan in plans
         if plan.file not in published or (changed and plan.file in differing)
     ]
@@ -111,6 +114,21 @@ def _by_url(
             raise
 
     return index_of
+
+
+def _node(plan: Plan, plans: Sequence[Plan]) -> str:
+    """The newest of each other extension that neither breaks a requirement nor has its own broken."""
+
+    def suits(one: Plan, other: Plan) -> bool:
+        ranges = dict(map(split_requirement, one.recipe.requires))
+        return versions.in_range(other.version, ranges.get(other.name))
+
+    chosen = {plan.name: plan}
+    others = [other for other in plans if other.architecture == plan.architecture]
+    for other in sorted(others, key=lambda other: versions.sort_key(other.version), reverse=True):
+        if all(suits(one, other) and suits(other, one) for one in chosen.values()):
+            chosen.setdefault(other.name, other)
+    return " ".join(f"{one.name}@{one.version}" for one in chosen.values())
 
 
 def _differs(plan: Plan, published: Image) -> bool:

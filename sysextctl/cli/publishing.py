@@ -122,8 +122,8 @@ def republish_command(as_json: bool, **arguments: Any) -> None:
 def matrix_command(as_json: bool, settings: "Settings", **arguments: Any) -> None:
     """List the images that a store lacks, as a GitHub Actions matrix.
 
-    Each entry has name, version, revision, arch and file. The store is the project file's `url` unless one
-    is named. It is one line of JSON, which --json indents.
+    Each entry has name, version, revision, arch, file and node. The store is the project file's `url` unless
+    one is named. It is one line of JSON, which --json indents.
     """
     jobs = [asdict(image) for image in sysextctl.missing_images(settings=settings, **arguments)]
     if len(jobs) > _MOST_JOBS:

@@ -132,7 +132,7 @@ def _read_state(shelf: Shelf, names: set[str], extension: str, keyring: Keyring)
     state = replace(
         state, shown=shown.index if shown else None, digests=tuple(dict.fromkeys([*state.digests, *known]))
     )
-    if shown and strange and live[MANIFEST_FILE] == entry.files.get(MANIFEST_FILE):
+    if shown and strange == [SIGNATURE_FILE] and live[MANIFEST_FILE] == entry.files.get(MANIFEST_FILE):
         return replace(state, index=shown.index, release=shown)  # signed again in place, maybe by a new key
 
     decided = _verified(entry.files, extension, keyring, place)

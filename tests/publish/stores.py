@@ -13,6 +13,7 @@ import requests
 from msgspec.structs import replace
 
 import sysextctl
+from sysextctl.api.publishing import open_store
 from sysextctl.builder.index import Attachment, decode_index
 from sysextctl.builder.manifest import metadata_files
 
@@ -58,6 +59,12 @@ class Store:
 
     def index(self, name="demo"):
         return {image["file"]: image for image in json.loads(self.get(f"{name}/index.json"))["images"]}
+
+
+def shelf_of(store, name="demo"):
+    shelf = open_store(store.destination, sysextctl.Settings(), writing=True).shelf(name)
+    shelf.names()
+    return shelf
 
 
 def gpgv_accepts(keyring, data, signature):

@@ -4,19 +4,11 @@ import json
 
 import pytest
 
-import sysextctl
-from sysextctl.api.publishing import open_store
 from sysextctl.publish.target import Upload
 from sysextctl.tasks import parallel
-from tests.publish.stores import URL, file_of, gpgv_accepts, write_recipe
+from tests.publish.stores import URL, file_of, gpgv_accepts, shelf_of, write_recipe
 
 SERVED = pytest.mark.parametrize("kind", ["folder", "s3", "github"])
-
-
-def shelf_of(store, name="demo"):
-    shelf = open_store(store.destination, sysextctl.Settings(), writing=True).shelf(name)
-    shelf.names()
-    return shelf
 
 
 def statuses(result):

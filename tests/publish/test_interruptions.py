@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +11,8 @@ from tests.publish.rival import rival
 from tests.publish.stores import file_of, write_recipe
 
 OLD, NEW, OTHER = file_of("1.0.0"), file_of("1.0.1"), file_of("1.0.2")
+# A server's many steps take minutes in all, so `make publish-test` has those.
+SWEPT = os.environ.get("SWEEP_STORES", "folder").split()
 
 
 def at_each_write(new_store, kind, out, keys, prepare=lambda store: None):
@@ -24,6 +27,7 @@ def at_each_write(new_store, kind, out, keys, prepare=lambda store: None):
             yield store, publisher
 
 
+@pytest.mark.parametrize("kind", SWEPT)
 def test_a_killed_publish_is_finished_by_the_next(kind, new_store, publish, built, keys):
     seen = []
     out = built("1.0.1")
@@ -41,6 +45,7 @@ def test_a_killed_publish_is_finished_by_the_next(kind, new_store, publish, buil
     assert [phase for phase in phases[1:] if phase[0] != {OLD, NEW}] == refusing
 
 
+@pytest.mark.parametrize("kind", SWEPT)
 def test_an_overtaken_publish_loses_nothing(kind, new_store, publish, built, keys):
     for store, publisher in at_each_write(new_store, kind, built("1.0.1"), keys):
         publish(store, built("1.0.2"))
@@ -49,7 +54,7 @@ def test_an_overtaken_publish_loses_nothing(kind, new_store, publish, built, key
         assert store.offered() == {NEW, OTHER}
 
 
-@pytest.mark.parametrize("kind", ["folder", "oci"])  # where a name is taken by the upload, and by the index
+@pytest.mark.parametrize("kind", SWEPT)
 def test_of_two_rivals_for_a_name_one_is_refused(kind, new_store, built, keys):
     ours, theirs = built("1.0.1"), built("1.0.1", text="other")
     winners = set()
@@ -64,6 +69,7 @@ def test_of_two_rivals_for_a_name_one_is_refused(kind, new_store, built, keys):
     assert winners == {ours, theirs}
 
 
+@pytest.mark.parametrize("kind", SWEPT)
 def test_racing_publishers_lose_nothing(store, built, keys):
     versions = ("1.0.0", "1.0.1", "1.0.2")
     with ExitStack() as stack:

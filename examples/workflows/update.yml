@@ -1,0 +1,51 @@
+# Proposes upstream's newest patches as one pull request, which it keeps up to date.
+# Copy it to .github/workflows/update.yml, beside release.yml.
+name: Update
+
+on:
+  schedule:
+    - cron: "23 5 * * 1-5"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency: update
+
+jobs:
+  propose:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    permissions:
+      actions: write
+      contents: write
+      pull-requests: write
+    env:
+      BRANCH: sysextctl/update
+      GITHUB_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+          cache: pip
+      - run: pip install -r requirements.txt
+      - name: Move the lock
+        run: sysextctl lock --update > "$RUNNER_TEMP/summary.md"
+      - name: Propose it
+        run: |
+          git add sysext.lock
+          if git diff --cached --quiet; then exit; fi
+          # A branch that has this lock already may have gained a raised revision, which must not be lost.
+          if ! git fetch origin "$BRANCH" || ! git diff --cached --quiet FETCH_HEAD -- sysext.lock; then
+            git -c user.name="github-actions[bot]" -c user.email="github-actions[bot]@users.noreply.github.com" \
+              commit -m "Update the locked extensions"
+            git push --force origin "HEAD:refs/heads/$BRANCH"
+            # What this token pushes starts no workflow by itself.
+            gh workflow run release.yml --ref "$BRANCH"
+          fi
+          if [ -n "$(gh pr list --head "$BRANCH" --json number --jq '.[].number')" ]; then
+            gh pr edit "$BRANCH" --body-file "$RUNNER_TEMP/summary.md"
+          else
+            gh pr create --head "$BRANCH" --title "Update the locked extensions" --body-file "$RUNNER_TEMP/summary.md"
+          fi
