@@ -67,7 +67,12 @@ def add_to_template(
                 remedy="give one --arch, and --machine-deployment NAME=ARCH for workers that differ; "
                 "or --pin signature, which serves both",
             )
-        result = _versioned(nodes, bootstrap, chosen, [version for _, version in users if version])
+        written = [version for _, version in users if version]
+        if written and nodes.has_kubernetes:
+            result = _following(nodes, bootstrap, chosen, written)
+        else:  # a plain manifest gets no variable, since nothing would fill it in
+            is_free = nodes.options.pin == "signature" and VERSION_VARIABLE in template.text
+            result = Wanted(chosen, nodes.asked_version or (VERSION_VARIABLE if is_free else None))
         nodes.progress.note(f"{bootstrap.object.label}: images for {' and '.join(chosen)}")
         return result
 
@@ -94,13 +99,9 @@ def _architectures(bootstrap: Bootstrap, nodes: Nodes) -> tuple[Arch, ...]:
     return present if present and nodes.options.pin == "hash" else nodes.project.architectures
 
 
-def _versioned(nodes: Nodes, bootstrap: Bootstrap, chosen: tuple[Arch, ...], written: list[Node]) -> Wanted:
+def _following(nodes: Nodes, bootstrap: Bootstrap, chosen: tuple[Arch, ...], written: list[Node]) -> Wanted:
     """The images follow the version of the machines that boot with them."""
-    if not nodes.has_kubernetes:
-        return Wanted(chosen)
     asked, by_hash = nodes.asked_version, nodes.options.pin == "hash"
-    if not written:
-        return Wanted(chosen, asked or (None if by_hash else VERSION_VARIABLE))
     version, place = text_at(written[0]), written[0].place
     for other in written:
         if text_at(other) != version:

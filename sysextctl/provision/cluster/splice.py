@@ -18,9 +18,9 @@ END = "# sysextctl: end"
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
-# A clusterctl variable is not YAML yet. For parsing, its punctuation is swapped for private-use characters.
+# A clusterctl variable is not YAML yet. For parsing, its punctuation is swapped for Unicode noncharacters.
 _VARIABLE = re.compile(r"\$\$|\$\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\}")
-_HIDDEN = {ord(character): 0xF8A0 + number for number, character in enumerate("{}[],:#\"'\\ ")}
+_HIDDEN = {ord(character): 0xFDD0 + number for number, character in enumerate("{}[],:#\"'\\ ")}
 _SHOWN = {hidden: shown for shown, hidden in _HIDDEN.items()}
 
 

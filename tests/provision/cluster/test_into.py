@@ -95,9 +95,10 @@ def test_signatures_follow_each_machines_version(rig):
         assert f" kubernetes={version} " in unit["contents"]
 
 
-def test_a_plain_manifest_needs_no_clusterctl(rig):
+@pytest.mark.parametrize("pin", ["hash", "signature"])
+def test_a_plain_manifest_needs_no_clusterctl(rig, pin):
     rig.snippets(snippet_with(HOSTILE))
-    text = into(rig, IGNITION).stdout
+    text = into(rig, IGNITION, "--arch=arm64", "--pin", pin).stdout
     assert [load(text)] == generate(text)
     assert entries(config_of(load(text)))["/etc/text"]["contents"]["inline"] == HOSTILE
 
