@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 
 from sysextctl import process
-from sysextctl.errors import InputError, abridged
+from sysextctl.errors import InputError, VerificationError, abridged
 from sysextctl.signing.openpgp import Keyring, Signer
 
 _SECONDS = 300  # time for a person to type a PIN and touch a token
@@ -46,12 +46,16 @@ class GpgSigner(Signer):
             signature = _gpg(
                 "--local-user", self.selector, "--digest-algo=SHA512", "--detach-sign", stdin=data
             )
-        if not self.has_signed(data, signature):
+        try:  # gpg picks the newest subkey, which may be younger than the export that nodes have
+            (self.deployed or self.keyring).verify(data, signature, self._place)
+        except VerificationError:
             raise InputError(
-                f"the key {self.fingerprint} signs, but not so that `sysextctl verify` would accept it",
+                f"gpg signed with a key of {self.fingerprint} that the keyring lacks, or has as expired, or "
+                "that is too weak",
                 place=self._place,
-                remedy="use RSA of 2048 bits or more, or Ed25519, and renew self-signatures that use SHA-1",
-            )
+                remedy="name a subkey that nodes know, as FINGERPRINT!; to bring them a new one, rotate with "
+                "`sysextctl keygen --rotate-from`",
+            ) from None
         return signature
 
 

@@ -40,7 +40,8 @@ def find_signer(
     keyring = folder / OPENPGP_KEYRING if folder else keyring
     if signer is None or keyring is None or not keyring.exists():
         return signer
-    if signer.fingerprint in Keyring.load(keyring).fingerprints:
+    if signer.fingerprint in (deployed := Keyring.load(keyring)).fingerprints:
+        signer.deployed = deployed
         if (path := keyring.with_name(HANDOVERS_FILE)).exists():
             signer.handovers = decode_handovers(read_bytes(path, limits.METADATA_BYTES), path, InputError)
     elif folder:

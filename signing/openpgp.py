@@ -71,6 +71,7 @@ class Keyring:
 
 class Signer(ABC):
     keyring: Keyring  # its own key alone
+    deployed: Keyring | None = None  # what nodes have, if that is known
     handovers: tuple[str, ...] = ()  # which lead a node from earlier keys to this one
 
     @property

@@ -242,6 +242,11 @@ def _releases(
 
 
 def _release(plan: NodePlan, folders: Sequence[Path], settings: Settings) -> _Release:
+    if plan.project.node.signed_only and any(choice.image.awaits_signature for choice in plan.choices):
+        # In CI the test comes before the job that holds the keys.
+        settings.progress.warn("the images are not signed yet, so this guest boots without `signedOnly`")
+        node = msgspec.structs.replace(plan.project.node, signed_only=False)
+        plan = replace(plan, project=msgspec.structs.replace(plan.project, node=node))
     config = json.loads(write_ignition(assemble(plan, progress=settings.progress)))
     extensions = []
     for image in (choice.image for choice in plan.choices):

@@ -55,6 +55,18 @@ def test_rotating_to_a_gpg_key_and_away_from_it(project, run):
     run("verify", "dist", "--keyring", "first/openpgp.gpg")
 
 
+def test_a_new_subkey_is_refused_until_a_handover_brings_it_to_nodes(project, run, tool):
+    run("keygen", "before", "--gpg-key", "two@example.org")
+    fingerprint = Path("before/gpg-key-id").read_text().strip()
+    add = ["--quick-add-key", fingerprint, "ed25519", "sign", "never"]
+    subprocess.run([tool("gpg"), "--batch", "--passphrase", "", *add], check=True)
+    assert "the keyring lacks" in run("build", "--keys", "before", status=2).stderr
+    Path("before/gpg-key-id").write_text(f"{fingerprint}!\r\n")
+    run("keygen", "after", "--gpg-key", fingerprint, "--rotate-from", "before")
+    run("build", "--keys", "after")
+    run("verify", "dist", "--keyring", "before/openpgp.gpg")
+
+
 @pytest.mark.parametrize(
     ("key", "message"),
     [
