@@ -51,7 +51,7 @@ _turn = threading.Semaphore()
 
 def releases(repository: str, client: Client) -> list[Release]:
     """Drafts are left out."""
-    url: str | None = f"{_api()}/repos/{repository}/releases?per_page=100"
+    url: str | None = f"{api_url()}/repos/{repository}/releases?per_page=100"
     found: list[Release] = []
     for _ in range(_MOST_PAGES):
         if url is None:
@@ -68,7 +68,7 @@ def releases(repository: str, client: Client) -> list[Release]:
 
 
 def parse_asset_url(url: str) -> ReleaseAsset | None:
-    server = re.escape(os.environ.get("GITHUB_SERVER_URL", "https://github.com").rstrip("/"))
+    server = re.escape(server_url())
     parts = re.fullmatch(rf"{server}/([\w.-]+/[\w.-]+)/releases/download/([^?#]+)/([^/?#]+)", url)
     return ReleaseAsset(parts[1], unquote(parts[2]), unquote(parts[3])) if parts else None
 
@@ -77,7 +77,7 @@ def asset_digest(url: str, client: Client) -> str | None:
     """None if the URL is no release's asset, or GitHub has no digest: it keeps them since June 2025."""
     if not (wanted := parse_asset_url(url)):
         return None
-    release = f"{_api()}/repos/{wanted.repository}/releases/tags/{quote(wanted.tag, safe='')}"
+    release = f"{api_url()}/repos/{wanted.repository}/releases/tags/{quote(wanted.tag, safe='')}"
     try:
         assets = _decoded(_ask(release, client, vouching=True), _Assets, client.shown(release)).assets
         return next((parse_digest(a.digest) for a in assets if a.name == wanted.name and a.digest), None)
@@ -89,18 +89,27 @@ def asset_digest(url: str, client: Client) -> str | None:
         raise
 
 
-def _api() -> str:
+def api_url() -> str:
     return os.environ.get("GITHUB_API_URL", "https://api.github.com").rstrip("/")
+
+
+def server_url() -> str:
+    return os.environ.get("GITHUB_SERVER_URL", "https://github.com").rstrip("/")
+
+
+def authorization() -> dict[str, str]:
+    """The header with the environment's token, if it has one."""
+    token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+    if not re.fullmatch("[!-~]*", token):
+        raise InputError("GITHUB_TOKEN holds white space or other odd characters", remedy="set it again")
+    return {"Authorization": f"Bearer {token}"} if token else {}
 
 
 def _ask(url: str, client: Client, *, vouching: bool = False) -> Document:
     headers = {"Accept": "application/vnd.github+json"}
-    token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
     # Neither a mirror nor a link to the next page may draw the token to another host.
-    if token and mirrored(url, client.mirrors).startswith(f"{_api()}/"):
-        if not re.fullmatch("[!-~]+", token):
-            raise InputError("GITHUB_TOKEN holds white space or other odd characters", remedy="set it again")
-        headers["Authorization"] = f"Bearer {token}"
+    if mirrored(url, client.mirrors).startswith(f"{api_url()}/"):
+        headers |= authorization()
     with holding(_turn):
         answers = _answers.setdefault(client, {})
         if (url, vouching) not in answers:

@@ -17,7 +17,7 @@ from sysextctl.builder.manifest import MANIFEST_FILE
 from sysextctl.builder.plan import Plan
 from sysextctl.builder.store import Folder, load_index
 from sysextctl.errors import DownloadError, InputError, SysextError, VerificationError, abridged
-from sysextctl.publish.journal import read_state
+from sysextctl.publish.journal import read_state, with_successors
 from sysextctl.signing.openpgp import Keyring
 
 _BY_DESTINATION = "name the store as `publish` does, not by its URL"
@@ -84,7 +84,7 @@ def _by_destination(
         shelf = target.shelf(name)
         if not shelf.names():
             return None
-        state = read_state(shelf, name, keyring())
+        state = read_state(shelf, name, with_successors(keyring(), shelf))
         if state.unfinished:
             # An empty matrix would skip the job that finishes it.
             settings.progress.note(f"{name}: the last publish did not finish, so all its images are listed")

@@ -16,6 +16,7 @@ from sysextctl.publish import flat as flat_urls
 from sysextctl.publish.align import align
 from sysextctl.publish.destinations import open_target
 from sysextctl.publish.gather import gather
+from sysextctl.publish.journal import with_successors
 from sysextctl.publish.publisher import Change, Publisher
 from sysextctl.publish.target import Target
 from sysextctl.signing.handover import follow
@@ -187,7 +188,9 @@ class _Store:
         return cls(target, settings, signer, _trusted(signer, keyring, folder, settings), dry_run)
 
     def publisher(self, name: str, *, existing: bool = False) -> Publisher:
-        publisher = Publisher(self.target.shelf(name), name, self.keyring, self.settings.progress)
+        shelf = self.target.shelf(name)
+        keyring = self.keyring if self.signer else with_successors(self.keyring, shelf)
+        publisher = Publisher(shelf, name, keyring, self.settings.progress)
         if existing and publisher.state.index is None:
             remedy = "check the name and the destination"
             raise InputError(f"{name} is not published", place=publisher.shelf.place, remedy=remedy)

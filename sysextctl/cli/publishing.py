@@ -31,8 +31,7 @@ _dry_run_option = click.option(
         "sysextctl publish dist oci://registry.example.org/sysexts --keys keys",
     ),
 )
-@click.argument("out", nargs=-1, required=True, metavar="OUT...")
-@_destination_argument
+@click.argument("places", nargs=-1, metavar="OUT... DEST")
 @keys_option
 @keyring_option
 @click.option(
@@ -43,7 +42,7 @@ _dry_run_option = click.option(
 @_dry_run_option
 @with_settings("file", "ca_file")
 @json_option
-def publish_command(as_json: bool, **arguments: Any) -> None:
+def publish_command(places: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Add images to a release store, and sign its merged index.
 
     OUT is an output folder, or a folder of them. DEST is a folder, s3://BUCKET/PREFIX,
@@ -51,7 +50,9 @@ def publish_command(as_json: bool, **arguments: Any) -> None:
 
     Nothing that is published is ever dropped or changed. After an interruption, run it again.
     """
-    _report(sysextctl.publish_images(**arguments), as_json, "already published")
+    if len(places) < 2:
+        raise click.UsageError("name the output folder and then the store, like: publish dist s3://bucket")
+    _report(sysextctl.publish_images(places[:-1], places[-1], **arguments), as_json, "already published")
 
 
 @click.command(

@@ -3,10 +3,12 @@
 All of it follows from the extensions' signed indexes, so nothing here is trusted and any run can finish it.
 """
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sysextctl.builder.fields import NAME_PATTERN
 from sysextctl.builder.index import Image, Index
 from sysextctl.builder.manifest import MANIFEST_FILE, SIGNATURE_FILE, decode_manifest, encode_manifest
 from sysextctl.builder.transfers import transfer_files, transfer_name
@@ -37,7 +39,10 @@ MatchPattern=sysextctl-nothing-@v
 
 def extensions_in(target: Target) -> list[str] | None:
     folders = target.folders()
-    return folders and sorted(name for name in folders if journal.has_index(target.shelf(name).names()))
+    if folders is None:
+        return None
+    named = (name for name in folders if re.fullmatch(NAME_PATTERN, name))  # not lost+found or .git
+    return sorted(name for name in named if journal.has_index(target.shelf(name).names()))
 
 
 def is_flat(target: Target) -> bool:

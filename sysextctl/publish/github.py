@@ -12,11 +12,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
 from sysextctl import limits, urls
+from sysextctl.builder.github import api_url, authorization, server_url
 from sysextctl.builder.index import Index
 from sysextctl.digest import split_digest
 from sysextctl.errors import DownloadError, InputError
@@ -60,16 +61,12 @@ class GitHubTarget(Target):
         if not re.fullmatch(r"[A-Za-z0-9_-]+/[A-Za-z0-9._-]*[A-Za-z0-9_-]", repository):
             cause = f"'{urls.redact(location)}' names no repository"
             raise InputError(cause, remedy="write github://OWNER/REPOSITORY")
-        api = urls.parse_base_url(os.environ.get("GITHUB_API_URL") or "https://api.github.com")
-        site = urls.parse_base_url(os.environ.get("GITHUB_SERVER_URL") or "https://github.com")
-        self.url = f"{site}/{repository}/releases/download"
+        self.url = f"{server_url()}/{repository}/releases/download"
         self.place = SCHEME + repository
-        self.api = f"{api}/repos/{repository}"
+        self.api = f"{api_url()}/repos/{repository}"
         self._client = client
         self._progress = progress
-        self._token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
-        if not re.fullmatch("[!-~]*", self._token):
-            raise InputError("GITHUB_TOKEN holds a character that no token has", remedy=_TOKEN_REMEDY)
+        self._authorization = authorization()
 
     def shelf(self, extension: str) -> Shelf:
         return _ReleaseShelf(self, extension)
@@ -87,11 +84,11 @@ class GitHubTarget(Target):
         """One request. A status that is neither a success nor allowed is an error."""
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         headers |= options.pop("headers", {})
-        if self._token:
+        if self._authorization:
             real = urls.mirrored(url, self._client.mirrors)
             if not real.startswith("https://") and not urls.is_loopback(real):
                 raise InputError("the token is not sent over plain http", place=urls.redact(real))
-            headers["Authorization"] = f"Bearer {self._token}"
+            headers |= self._authorization
 
         def send() -> "requests.Response":
             if "data" in options:
@@ -123,13 +120,13 @@ class GitHubTarget(Target):
             raise DownloadError(cause, place=self.place, remedy="check GITHUB_API_URL") from None
 
     def pages(self, url: str, kind: type[list[T]]) -> Iterator[T]:
-        url += "?per_page=100"
+        query = "per_page=100"
         for _ in range(_PAGES):
-            response = self.call("GET", url)
+            response = self.call("GET", f"{url}?{query}")
             yield from self.decode(response, kind)
             if "next" not in response.links:
                 return
-            url = response.links["next"]["url"]
+            query = urlsplit(response.links["next"]["url"]).query  # so that no link draws the token away
         raise DownloadError(f"a list has over {_PAGES} pages", place=self.place)
 
 

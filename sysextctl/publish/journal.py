@@ -17,6 +17,7 @@ from sysextctl.digest import hash_bytes
 from sysextctl.errors import VerificationError
 from sysextctl.publish.merge import united
 from sysextctl.publish.target import PublishError, Shelf, Upload
+from sysextctl.signing.handover import HANDOVERS_FILE, decode_handovers, follow, merged
 from sysextctl.signing.openpgp import Keyring, Signer
 
 FORMAT_VERSION = 1
@@ -79,6 +80,18 @@ def read_state(shelf: Shelf, extension: str, keyring: Keyring) -> State:
     raise busy(shelf)
 
 
+def with_successors(keyring: Keyring, shelf: Shelf) -> Keyring:
+    """Also the keys that the shelf's handovers lead to, as on a node. Each handover vouches for itself.
+
+    This is for those who only read. A publisher with an earlier key must be refused, not sign over a later.
+    """
+    last = max(_numbers(shelf.names()), default=0)
+    found = [shelf.read(HANDOVERS_FILE), _read_entry(shelf, last).files.get(HANDOVERS_FILE) if last else None]
+    place = shelf.place_of(HANDOVERS_FILE)
+    lines = merged(*(decode_handovers(data, place, VerificationError) for data in found if data))
+    return keyring.with_keys_of(follow(keyring, lines, place))
+
+
 def commit(shelf: Shelf, state: State, index: Index, signer: Signer) -> bool:
     """Decide that `index` follows `state`, unless a rival has decided otherwise."""
     files = metadata_files(index)
@@ -123,10 +136,7 @@ def _read_state(shelf: Shelf, names: set[str], extension: str, keyring: Keyring)
     if not state.number:
         return replace(state, index=shown.index, release=shown, shown=shown.index) if shown else state
 
-    place = shelf.place_of(_entry_name(state.number))
-    remedy = "remove it if the store passes `sysextctl verify`"
-    data = shelf.read(_entry_name(state.number)) or b""
-    entry = decode_stored(data, _Entry, FORMAT_VERSION, VerificationError, place, remedy)
+    entry = _read_entry(shelf, state.number)
     known = [*(hash_bytes(entry.files.get(name, b"")) for name in _SIGNED_FILES), *entry.supersedes]
     strange = [name for name, digest in digests.items() if digest not in known]
     state = replace(
@@ -135,7 +145,7 @@ def _read_state(shelf: Shelf, names: set[str], extension: str, keyring: Keyring)
     if shown and strange == [SIGNATURE_FILE] and live[MANIFEST_FILE] == entry.files.get(MANIFEST_FILE):
         return replace(state, index=shown.index, release=shown)  # signed again in place, maybe by a new key
 
-    decided = _verified(entry.files, extension, keyring, place)
+    decided = _verified(entry.files, extension, keyring, shelf.place_of(_entry_name(state.number)))
     if strange and not shown:
         raise VerificationError(
             "is not what was last published, and no trusted signature vouches for it",
@@ -154,6 +164,12 @@ def _read_state(shelf: Shelf, names: set[str], extension: str, keyring: Keyring)
         if (digests.get(name) if name in _SIGNED_FILES else shelf.sha256(name)) != hash_bytes(data)
     )
     return replace(state, index=index, release=decided, stale=stale)
+
+
+def _read_entry(shelf: Shelf, number: int) -> _Entry:
+    name, remedy = _entry_name(number), "remove it if the store passes `sysextctl verify`"
+    data = shelf.read(name) or b""
+    return decode_stored(data, _Entry, FORMAT_VERSION, VerificationError, shelf.place_of(name), remedy)
 
 
 def _verified(files: Mapping[str, bytes], extension: str, keyring: Keyring, place: str) -> Release:

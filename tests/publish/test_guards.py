@@ -70,6 +70,7 @@ def test_the_output_of_many_jobs_is_gathered(store, publish, built, run, keys):
     assert store.offered() == {OLD, file_of("1.0.0", "arm64")}
     shutil.copytree(two, one, dirs_exist_ok=True)
     assert "merge-multiple" in publish(store, one, status=2).stderr
+    assert "and then the store" in run("publish", one, status=2).stderr
     assert "no such folder" in publish(store, "absent", status=2).stderr
 
 
@@ -194,6 +195,20 @@ def test_the_matrix_gives_each_image_a_node_that_meets_its_requirements(run):
         "demo@2.0.0",
         "agent@3.0.0 demo@1.1.0",
     ]
+
+
+def test_a_rotated_store_is_read_with_the_old_keyring_but_not_signed_with_the_old_key(
+    store, shelf, publish, built, run, keys
+):
+    run("keygen", "next", "--rotate-from", keys)
+    run("republish", store.destination, "--keys", "next")
+    write_recipe(Path())
+    Path("sysext.yaml").write_text(f"keyring: {store.keyring}\nextensions: {{demo: 1.0.0}}")
+    assert run("matrix", store.destination, "--arch", "x86-64").stdout == '{"include":[]}\n'
+    run("publish", built("1.0.1"), store.destination, "--dry-run")
+    assert "bad signature" in publish(store, built("1.0.1"), status=1).stderr
+    publish(store, built("1.0.1"), keys="next")
+    assert len(sysextctl.verify(store.destination)[0].images) == 2
 
 
 def index_of(withdrawn_by_patch):
