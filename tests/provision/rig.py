@@ -141,6 +141,8 @@ class Machine:
 
     def provision(self, config):
         for path, data in files(config).items():
+            if path.endswith(".sh"):
+                data = self.rooted(data.decode())  # scripts call each other
             self.write(path, data if isinstance(data, bytes) else data.encode())
         for path, target in links(config).items():
             (self / path).parent.mkdir(parents=True, exist_ok=True)
@@ -163,7 +165,7 @@ class Machine:
     def start_unit(self, name, variable="", **options):
         command = re.search("ExecStart=/bin/bash (.*)", self.units[name]["contents"])[1]
         script, *arguments = command.replace("${V}", variable).split()
-        return self.start((self / script).read_text(), *arguments, **options)
+        return self.start(f'exec bash {script} "$@"', *arguments, **options)
 
     def finish(self, process, status=0):
         output = process.communicate(timeout=30)[0]

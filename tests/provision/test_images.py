@@ -110,8 +110,9 @@ def test_updates_are_signed_and_stay_within_the_minor(rig):
     assert units(config)["sysextctl-update.timer"]["enabled"]
 
 
-def test_a_reboot_is_asked_for_only_after_a_change(rig, machine):
-    rig.project({"updates": "patch"})
+def test_a_reboot_is_asked_for_only_after_a_change(rig, machine, server):
+    server.folder = Path("dist").resolve()
+    rig.project({"updates": "patch"}, url=server.url)
     machine.provision(rig.ignition())
     machine.write("/run/other", b"")
     machine.program("/usr/lib/systemd/systemd-sysupdate", "")
