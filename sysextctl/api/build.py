@@ -56,6 +56,10 @@ def build(
     format = format or workspace.project.format
     if format not in get_args(Format):
         raise InputError(f"unknown format '{format}'", remedy=did_you_mean(format, get_args(Format)))
+    if workspace.project.node.signed_only and format != "verity":
+        workspace.settings.progress.warn(
+            "a node with `signedOnly` merges nothing once it has a squashfs image; set `format: verity`"
+        )
     folder, keyring = Path(keys) if keys else None, workspace.project.keyring_path
     signer = find_signer(folder, passphrase, keyring=keyring)
     verity_key = VerityKey(folder, passphrase, keyring) if signer and format == "verity" else None

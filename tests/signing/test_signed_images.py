@@ -132,6 +132,7 @@ def test_signed_only_refuses_to_render_an_unsigned_image(project, run, format):
     run("build", "--format", format)
     assert ("not signed yet" in run("render", "ignition").stderr) == (format == "verity")
     project.write(node={"signedOnly": True})
+    assert ("merges nothing" in run("build", "--format", format).stderr) == (format == "squashfs")
     assert "would merge nothing" in run("render", "ignition", status=2).stderr
 
 
