@@ -16,7 +16,8 @@ def release(workshop, version, revision=0, **keys):
     """Add a release of `hello`, a program that prints which it is, to the output."""
     files = {"/usr/bin/hello": f"#!/bin/sh\necho ${{{{version}}}} r{revision}\n"}
     probes = [{"exec": ["hello"], "expect": f"{version} r{revision}", "timeout": 10}]
-    workshop.recipe("hello", files, revision=revision, versionPrefix="v", probes=probes)
+    idle = ["containerd-flatcar", "docker-flatcar"]  # each boot is seconds shorter without them
+    workshop.recipe("hello", files, revision=revision, versionPrefix="v", probes=probes, replaces=idle)
     workshop.project({"hello": version}, **keys)
     workshop.build()
 
