@@ -1,5 +1,6 @@
 """Locking: the only step that asks upstream what is newest, and which bytes to trust."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -12,6 +13,7 @@ from sysextctl.builder.placeholders import fill_image, fill_url, placeholder_val
 from sysextctl.builder.plan import Plan, make_plan
 from sysextctl.builder.recipe import Source, SourceKeys
 from sysextctl.builder.sources import LATEST, Want, keys_for, require_served, sources_for
+from sysextctl.digest import split_digest
 from sysextctl.errors import InputError, VerificationError
 from sysextctl.progress import SILENT, Progress
 from sysextctl.tasks import parallel
@@ -38,6 +40,7 @@ class Resolver:
     progress: Progress = SILENT
     _warned: dict[tuple[str, str], Download] = field(default_factory=dict)
     _checksum_files: dict[str, bytes] = field(default_factory=dict)
+    _varying: set[str] = field(default_factory=set)  # URLs with placeholders, under one `sha256:`
 
     def resolve(self, wants: Sequence[Want]) -> Resolution:
         for want in wants:
@@ -46,14 +49,47 @@ class Resolver:
         for want, version in chosen:
             require_served(want, version)
         entries = parallel(lambda pair: self._entries(*pair), chosen)
+        merged = reduce(Lock.merged, entries, Lock())
         plans: dict[str, Plan] = {}
         for (want, version), lock in zip(chosen, entries, strict=True):
+            _require_one_choice(want, version, lock, merged)
             for arch in want.architectures:
                 plan = make_plan(want, version, arch, lock)
                 if plans.setdefault(plan.file, plan).sources != plan.sources:
                     cause = f"{plan.file} is wanted twice, with different sources"
                     raise InputError(cause, place=want.place, remedy="keep one entry for each version")
-        return Resolution(list(plans.values()), reduce(Lock.merged, entries, Lock()))
+        parallel(self._require_served_bytes, self._doubtful(merged))
+        return Resolution(list(plans.values()), merged)
+
+    def _doubtful(self, entries: Lock) -> list[Download]:
+        """New digests from a recipe that may belong to another version or architecture.
+
+        The cache answers by digest, so it would hand out that other file and nobody would ask the URL.
+        """
+        before = {download for *_, download in self.lock.downloads()}
+        ours = dict.fromkeys(download for *_, download in entries.downloads())
+        urls: dict[str, set[str]] = {}
+        for download in (*before, *ours):
+            urls.setdefault(download.digest, set()).add(download.url)
+        new = (d for d in ours if d not in before and d.trust == "recipe" and not d.is_image)
+        return [
+            d
+            for d in new
+            if len(urls[d.digest]) > 1 or (d.url in self._varying and self.cache.path_of(d.digest).exists())
+        ]
+
+    def _require_served_bytes(self, download: Download) -> None:
+        found = hashlib.new(split_digest(download.digest)[0])
+        with self.progress.task(f"checking {self.client.shown(download.url)}") as advance:
+            for chunk in self.client.stream(download.url, advance=advance):
+                found.update(chunk)
+        if (received := f"{found.name}:{found.hexdigest()}") != download.digest:
+            raise VerificationError(
+                "digest mismatch: the recipe's digest is that of another file"
+                f"\n  expected: {download.digest}\n  received: {received}",
+                place=self.client.shown(download.url),
+                remedy="a `sha256:` holds for one version and architecture; use `pins` or `checksums`",
+            )
 
     def version(self, want: Want) -> str:
         """The release that a request stands for."""
@@ -103,6 +139,8 @@ class Resolver:
                 url, pinned = f"oci://{image}", pinned or image.digest
             else:
                 url = fill_url(keys.url or "", values, keys.place.at("url"))
+                if keys.sha256 and "${{" in (keys.url or ""):
+                    self._varying.add(url)
             before = known.downloads.get(arch) if known else None
             if before and before.url == url:
                 kept = self._confirmed(before, pinned, keys, values)
@@ -204,6 +242,19 @@ class Resolver:
 
     def _warn_of_revision(self, change: str) -> None:
         self.progress.warn(f"{change}; if this version is published, raise `revision`")
+
+
+def _require_one_choice(want: Want, version: str, ours: Lock, merged: Lock) -> None:
+    """The lock has room for one version of a source under each version of an extension."""
+    for name in want.recipe.sources:
+        mine, kept = (lock.source(want.recipe.name, version, name) for lock in (ours, merged))
+        if mine and kept and mine.version != kept.version:
+            raise InputError(
+                f"{want.recipe.name} {version} is wanted twice, with the source '{name}' at {mine.version} "
+                f"and at {kept.version}",
+                place=want.place,
+                remedy="give every entry of one version the same `sources`",
+            )
 
 
 def is_series(want: Want) -> bool:

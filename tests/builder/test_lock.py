@@ -137,3 +137,39 @@ def test_the_default_kubernetes_locks_from_its_pins_alone(run):
     assert "https://dl.k8s.io/release/v1.36.4/bin/linux/arm64/kubelet" in {
         download["url"] for download in downloads
     }
+
+
+@pytest.mark.parametrize("earlier", ["locked", "cached", "together"])
+def test_a_digest_of_one_version_does_not_pass_for_another(run, server, earlier):
+    server.add("/1.0.0/agent", SCRIPT)
+    server.add("/2.0.0/agent", SCRIPT + b"# newer")
+    recipe_with(f"url: {server.url}/${{{{version}}}}/agent\n    sha256: {sha256(SCRIPT)}")
+    if earlier != "together":
+        run("build", "agent@1.0.0")
+    if earlier == "cached":
+        LOCK.unlink()
+    assert "is that of another file" in run("build", "agent@1.0.0", "agent@2.0.0", status=1).stderr
+    assert list(Path().glob("dist/agent/*2.0.0*")) == []
+    server.add("/2.0.0/agent", SCRIPT)
+    run("build", "agent@2.0.0")
+    run("build", "agent@2.0.0", "--offline", "--out", "elsewhere")
+
+
+def test_an_architecture_does_not_inherit_the_bytes_of_another(run, server):
+    urls = [server.add(f"/{name}", SCRIPT + name.encode()) for name in "ab"]
+    recipe_with(
+        f"url: {urls[0]}\n    sha256: {sha256(SCRIPT + b'a')}\n    arch: {{arm64: {{url: {urls[1]}}}}}"
+    )
+    run("build", "agent@1.0.0", "--arch", "x86-64")
+    assert f"{urls[1]}: digest mismatch" in run("build", "agent@1.0.0", status=1).stderr
+
+
+def test_one_version_cannot_be_locked_with_two_choices_of_a_source(run, server):
+    for version in ("1.0.0", "2.0.0"):
+        serve_agent(server, version=version)
+    Path("sysext.yaml").write_text(
+        "extensions:\n  agent:\n  - {version: 1.0.0, architectures: [arm64]}\n"
+        "  - {version: 1.0.0, architectures: [x86-64], sources: {agent: 2.0.0}}\n"
+    )
+    assert "sysext.yaml:3: agent 1.0.0 is wanted twice" in run("lock", status=2).stderr
+    assert not LOCK.exists()
