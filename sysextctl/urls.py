@@ -7,11 +7,23 @@ from urllib.parse import unquote, urlsplit
 
 from sysextctl.errors import InputError
 
+# Tokens, and the signatures of S3's, Google's and Azure's signed URLs.
+_SECRET_PARAMETER = re.compile(
+    r"(?:^|&)((?:[\w-]*(?:token|secret|password|api[_-]?key|access[_-]?key)|sig|(?:x-\w+-)?signature))=[^&]",
+    re.IGNORECASE,
+)
+
 
 def redact(text: str) -> str:
     """Hide the credentials and the query of every URL in a message."""
     text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
+    text = re.sub(r"(?<=://)[^/\s:\[]*:(?![0-9]+/)\S*@", "***@", text)  # a password with a bare slash
     return re.sub(r"(://[^\s?]*\?)[^\s'\"]+", r"\1***", text)
+
+
+def _redact_malformed(url: str) -> str:
+    """Where a secret starts and ends is not known, so all that could be one goes."""
+    return re.sub(r"(?s)\?.+", "?***", re.sub(r"(?s)^(\w+://)?.*@", r"\1***@", url))
 
 
 def parse_http_url(text: str, *, credentials: bool = False) -> str:
@@ -22,16 +34,23 @@ def parse_http_url(text: str, *, credentials: bool = False) -> str:
     except ValueError:
         sound = False
     if not sound:
-        raise InputError(f"'{redact(text)}' is not an http or https URL", remedy="write https://HOST/PATH")
+        remedy = "write https://HOST/PATH" + (", and percent-encode a password" if "@" in text else "")
+        raise InputError(f"'{_redact_malformed(text)}' is not an http or https URL", remedy=remedy)
     if re.search(r"[\s\x00-\x1f\x7f]", text):
         raise InputError(
-            f"the URL {redact(text)!r} holds white space or a control character",
+            f"the URL {_redact_malformed(text)!r} holds white space or a control character",
             remedy="percent-encode it: a space is %20",
         )
     if "@" in parts.netloc and not credentials:
         raise InputError(
             f"the URL '{redact(text)}' holds credentials, which would be written to files that you share",
             remedy="put them in ~/.netrc",
+        )
+    if (secret := _SECRET_PARAMETER.search(parts.query)) and not credentials:
+        raise InputError(
+            f"the URL '{redact(text)}' holds a secret, '{secret[1]}', which would be written to files that "
+            "you share",
+            remedy="put credentials in ~/.netrc, or add the query with --mirror 'URL=URL?QUERY'",
         )
     return text
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from sysextctl.digest import hash_bytes
-from tests.support.recipes import SCRIPT, serve_agent, sha256, write_recipe
+from tests.support.recipes import SCRIPT, serve_agent, sha256, snapshot, write_recipe
 
 LOCK = Path("sysext.lock")
 
@@ -173,3 +173,24 @@ def test_one_version_cannot_be_locked_with_two_choices_of_a_source(run, server):
     )
     assert "sysext.yaml:3: agent 1.0.0 is wanted twice" in run("lock", status=2).stderr
     assert not LOCK.exists()
+
+
+@pytest.mark.parametrize("query", ["private_token=hunter2", "sv=1&sig=hunter2", "X-Amz-Signature=hunter2"])
+def test_a_secret_in_a_query_is_never_stored(run, server, query):
+    url = server.add("/agent", lambda handler: handler.reply(200 if query in handler.path else 403, SCRIPT))
+    recipe_with(f"url: {url}?{query}\n    sha256: {sha256(SCRIPT)}")
+    refused = run("build", "agent@1.0.0", status=2).stderr
+    assert "holds a secret" in refused
+    recipe_with(f"url: {url}\n    sha256: {sha256(SCRIPT)}")
+    built = run("build", "agent@1.0.0", "--mirror", f"{url}={url}?{query}").output
+    assert "hunter2" not in refused + built + str(snapshot("."))
+
+
+@pytest.mark.parametrize(
+    "mirror",
+    ["=http://me:hunter2/x@127.0.0.1", "=me:hunter2@127.0.0.1", "=http://me:hunter2 x@127.0.0.1", ""],
+)
+def test_a_mistyped_mirror_keeps_its_password(run, mirror):
+    value = f"http://127.0.0.1{mirror}" if mirror else "http://me:hunter2/x@127.0.0.1"
+    stderr = run("build", "--mirror", value, status=2).stderr
+    assert ("***@127.0.0.1" in stderr, "hunter2" in stderr) == (True, False)
