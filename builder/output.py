@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from sysextctl import limits
 from sysextctl.builder.index import INDEX_FILE, Image, Index, decode_index
 from sysextctl.builder.manifest import MANIFEST_FILE, SIGNATURE_FILE, metadata_files
+from sysextctl.builder.transfers import transfer_files
+from sysextctl.errors import BuildError
 from sysextctl.files import locked, read_bytes, write_atomic
 from sysextctl.progress import Progress
 from sysextctl.signing.openpgp import Signer
@@ -40,14 +42,18 @@ def commit(
         for name in sorted({image.name for image in images}):
             folder = out / name
             before = read_output_index(out, name)
-            ours = [image for image in images if image.name == name]
+            # Another process may have replaced an image since we found it up to date; its record then holds.
+            listed = {image.file: image for image in before.images if image.file not in staged}
+            ours = [listed.get(image.file, image) for image in images if image.name == name]
             index = replace(_still_present(before, folder, ours, progress), url=url or before.url)
             index = index.with_images(ours).with_handovers(signer.handovers if signer else ())
             moves |= {
                 folder / file: staged[file] for image in ours for file in image.digests() if file in staged
             }
-            stale += [folder / file for file in _attachments(before) - _attachments(index)]
+            _require_attachments(index, folder, staged)
             files = metadata_files(index)
+            stale += [folder / file for file in _attachments(before) - _attachments(index)]
+            stale += [folder / file for file in transfer_files(before).keys() - files.keys()]
             if signature := _signature(folder, files[MANIFEST_FILE], signer):
                 files[SIGNATURE_FILE] = signature
             elif (folder / SIGNATURE_FILE).exists():
@@ -75,6 +81,15 @@ def _still_present(index: Index, folder: Path, coming: Sequence[Image], progress
         if image.file not in kept:
             progress.note(f"{folder / image.file} is gone; dropping it from the index")
     return replace(index, images=tuple(image for image in index.images if image.file in kept))
+
+
+def _require_attachments(index: Index, folder: Path, staged: Mapping[str, Path]) -> None:
+    """Or the manifest would be signed, and then fail to verify."""
+    for image in index.images:
+        for attachment in image.attachments:
+            if attachment.file not in staged and not (folder / attachment.file).exists():
+                remedy = f"build {image.name}@{image.version} again, or delete {image.file} to drop it"
+                raise BuildError("is listed but missing", place=folder / attachment.file, remedy=remedy)
 
 
 def _attachments(index: Index) -> set[str]:

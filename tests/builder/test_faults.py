@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
+import sysextctl
 from sysextctl import web
+from sysextctl.progress import Progress
 from tests.support.recipes import (
     ROOT,
     SCRIPT,
@@ -220,3 +222,35 @@ def test_downloads_run_in_parallel(run, server):
     write_recipe(f"sources:\n{sources}")
     run("build", "agent@1", "--arch", "arm64")
     assert len(server.requests) == 3
+
+
+def test_a_build_that_is_overtaken_keeps_the_index_true(run, earlier):
+    class Overtaking(Progress):
+        """Version 1 was found up to date; while version 2 is packed, another build replaces it."""
+
+        def task(self, label):
+            if label.startswith("packing"):
+                run("build", "agent@1.0.0", "--arch", "arm64", "--cache", "cache", "--compression", "gzip")
+            return super().task(label)
+
+    settings = sysextctl.Settings(architectures=["arm64"], cache="cache", progress=Overtaking())
+    sysextctl.build(["agent@1.0.0", "agent@2.0.0"], settings)
+    assert_a_rerun_succeeds(run)
+
+
+def test_a_lost_document_is_named_rather_than_listed(run, earlier):
+    Path("dist/agent/agent-1.0.0-arm64.spdx.json").unlink()
+    assert "spdx.json: is listed but missing\n  hint: build agent@1.0.0" in run(*BUILD_NEW, status=1).stderr
+    run(*BUILD_NEW, "agent@1.0.0")
+    assert_a_rerun_succeeds(run)
+
+
+def test_a_dropped_minor_takes_its_transfer_along(run, earlier):
+    Path("sysext.yaml").write_text("url: https://sysext.test")
+    run(*BUILD_NEW)
+    Path("dist/agent/agent-1.0.0-arm64.raw").unlink()
+    run(*BUILD_NEW)
+    assert sorted(path.name for path in Path("dist/agent").glob("*.conf")) == [
+        "agent-v2.0.conf",
+        "agent.conf",
+    ]
