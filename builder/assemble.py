@@ -117,7 +117,8 @@ def _static_entries(inputs: Inputs, scratch: Path) -> Iterator[Entry]:
     for file in plan.files:
         entry = inputs.named[file.from_] if file.from_ else text_entry(file.to, file.text or "", "", scratch)
         if file.template and file.from_ and entry.content:
-            text = fill(read_text(entry.content, limits.YAML_BYTES), plan.values, Place(str(entry.content)))
+            lines = enumerate(read_text(entry.content, limits.YAML_BYTES).split("\n"), start=1)
+            text = "\n".join(fill(line, plan.values, Place(str(entry.content), n)) for n, line in lines)
             entry = text_entry(file.to, text, "", scratch)
         yield _finished(replace(entry, path=file.to, mode=NO_MODE, origin=str(file.place)), file.mode)
     for path, target in plan.links.items():

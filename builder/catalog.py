@@ -15,6 +15,9 @@ from sysextctl.yamlfile import read_yaml
 RECIPE_FILE = "recipe.yaml"
 BUNDLED = Path(__file__).resolve().parent.parent / "recipes"
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_LFS_POINTER_BYTES = 1024
+
 
 class Catalog:
     """Recipe folders in search order; the bundled one comes last."""
@@ -49,6 +52,9 @@ def load_recipe(path: Path) -> Recipe:
             place=recipe.place.at("name"),
             remedy="give both the same name",
         )
+    for near in path.parent.glob("F[Ii][Ll][Ee][Ss]"):
+        if not (path.parent / "files").exists():
+            raise InputError("this folder would be left out of the image", place=near, remedy="name it files")
     return recipe
 
 
@@ -80,6 +86,9 @@ def local_file(path: Path, image_path: str, named_at: Place) -> Entry:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{path} is not a regular file", place=named_at)
+        if status.st_size < _LFS_POINTER_BYTES and path.read_bytes().startswith(_LFS_POINTER):
+            cause = f"{path} is a Git LFS pointer, not the file that it stands for"
+            raise InputError(cause, place=named_at, remedy="run `git lfs pull`")
         return Entry(
             path=image_path, size=status.st_size, sha256=hash_file(path), content=path, origin=str(path)
         )

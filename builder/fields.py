@@ -39,6 +39,12 @@ def parse_revision(text: str) -> int:
     return int(text)
 
 
+def _parse_local_path(text: str) -> str:
+    if not text or "\0" in text:
+        raise InputError(f"{text!r} is not a path", remedy="name a file")
+    return text
+
+
 def split_requirement(text: str) -> tuple[str, str | None]:
     """`containerd >=1.7` as the name and the range, which is optional."""
     name, version_range = re.split("(?=[ <>=!])|$", text.strip(), maxsplit=1)
@@ -51,6 +57,7 @@ def _parse_requirement(text: str) -> str:
 
 _TEXT_OR_NUMBER = ["string", "number"]
 
+LOCAL_PATH = Parse(_parse_local_path)
 Name = Annotated[str, Parse(parse_name), doc("A name in lower case.", pattern=f"^{NAME_PATTERN}$")]
 Version = Annotated[str, Parse(parse_version), doc("A version, with or without v.", type=_TEXT_OR_NUMBER)]
 VersionRange = Annotated[str, Parse(parse_range), doc('Versions, like ">=1.7, <2".', type=_TEXT_OR_NUMBER)]

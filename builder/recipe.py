@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 from msgspec import field
 
 from sysextctl.arch import Arch
-from sysextctl.builder.fields import Digest, Mode, Name, Requirement, Revision, Unit, Version, VersionRange
+from sysextctl.builder.fields import (
+    LOCAL_PATH,
+    Digest,
+    Mode,
+    Name,
+    Requirement,
+    Revision,
+    Unit,
+    Version,
+    VersionRange,
+)
 from sysextctl.builder.probes import Probe
 from sysextctl.builder.upstream_signer import UpstreamSigner
 from sysextctl.errors import InputError
@@ -52,7 +62,7 @@ class SourceKeys(Model, frozen=True, kw_only=True):
     """The keys of a source that one architecture, or a range of versions, may replace."""
 
     url: Annotated[str, doc("Where to download the file.")] | None = None
-    path: Annotated[str, doc("A local file or folder, relative to the recipe.")] | None = None
+    path: Annotated[str, LOCAL_PATH, doc("A local file or folder, relative to the recipe.")] | None = None
     image: Annotated[str, doc("A container image: REGISTRY/REPOSITORY:TAG.")] | None = None
     checksums: Annotated[str, doc("The URL of upstream's checksum file.")] | None = None
     sha256: Digest | None = None
@@ -107,7 +117,9 @@ class Source(SourceKeys, frozen=True, kw_only=True):
 class StaticFile(Model, frozen=True, kw_only=True):
     """A file from the recipe's folder, or written out in the recipe."""
 
-    from_: Annotated[str, doc("A file, relative to the recipe.")] | None = field(default=None, name="from")
+    from_: Annotated[str, LOCAL_PATH, doc("A file, relative to the recipe.")] | None = field(
+        default=None, name="from"
+    )
     text: Annotated[str, doc("The content itself. Placeholders in it are filled in.")] | None = None
     to: ImagePath
     mode: Mode | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sysextctl.arch import Arch
-from sysextctl.errors import Place
+from sysextctl.errors import InputError, Place
 from sysextctl.files import default_cache
 from sysextctl.progress import SILENT, Progress
 from sysextctl.project.model import PROJECT_FILE, Project, load_project
@@ -31,6 +31,10 @@ class Settings:
     def load_project(self, *, required: bool = True) -> Project:
         """Unless it is required or was named, a missing project file is an empty one."""
         path = Path(self.file or PROJECT_FILE)
+        # Going on without it would lose its URL, revisions and architectures in silence.
+        for near in () if self.file or path.exists() else Path().glob("[Ss][Yy][Ss][Ee][Xx][Tt].[Yy]*[Ll]"):
+            remedy = f"name it {PROJECT_FILE}, or pass -f {near}"
+            raise InputError("this is not the name of a project file", place=near, remedy=remedy)
         if required or self.file or path.exists():
             return load_project(path)
         return Project(place=Place(str(path)))

@@ -80,7 +80,8 @@ class Workspace:
         if exact := [entry for entry in listed if entry.version == version]:
             return exact
         for entry in listed:
-            if entry.version and is_partial(entry.version) and in_range(version, entry.version):
+            meant = entry.version or self.catalog.load(name, entry.place).version
+            if meant and (meant == version or (is_partial(meant) and in_range(version, meant))):
                 return [replace(entry, version=version)]
         return [Extension(version=version)]
 

@@ -43,7 +43,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 def print_failure(context: click.Context, error: SysextError) -> None:
     click.echo(f"{click.style('error:', fg='red', bold=True)} {error}", err=True)
     if context.meta.get(JSON_WANTED):
-        print_json({"error": {"place": error.place, "cause": error.cause, "remedy": error.remedy}})
+        parts = {"place": error.place, "cause": error.cause, "remedy": error.remedy}
+        # A file's name need not be UTF-8, as JSON must.
+        print_json(
+            {"error": {k: text.encode(errors="backslashreplace").decode() for k, text in parts.items()}}
+        )
 
 
 def stderr_progress() -> Progress:

@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from sysextctl.arch import Arch
-from sysextctl.builder.fields import Name, Revision, Version
+from sysextctl.builder.fields import LOCAL_PATH, Name, Revision, Version
 from sysextctl.errors import InputError
 from sysextctl.models import Model, Parse, decode, doc
 from sysextctl.project.node import NodeSettings
@@ -33,7 +33,9 @@ class Project(Model, frozen=True, kw_only=True):
     """Which extensions a team builds, where it serves them, and how its nodes use them."""
 
     url: Annotated[str, Parse(parse_base_url), doc("Where the output folder is served.")] | None = None
-    keyring: Annotated[str, doc("The public keyring that nodes trust, relative to this file.")] | None = None
+    keyring: (
+        Annotated[str, LOCAL_PATH, doc("The public keyring that nodes trust, relative to this file.")] | None
+    ) = None
     architectures: tuple[Arch, ...] = tuple(Arch)
     format: Annotated[Format, doc("verity images carry a signature that nodes check at each boot.")] = (
         "squashfs"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.recipes import SCRIPT, image_files, sha256, static_elf, write_recipe
+from tests.support.recipes import SCRIPT, image_files, sha256, static_elf, tar_bytes, write_recipe
 
 BUILD = ("build", "agent@1.30", "--arch", "amd64")
 IMAGE = Path("dist/agent/agent-1.30-x86-64.raw")
@@ -35,6 +35,8 @@ SOURCE = "sources:\n  a:\n    path: a\n    install:\n      - to: /usr/bin/a\n"
         (SOURCE.replace("path: a", "url: https://a.test/${version}"), 5, "did you mean ${{version}}?"),
         (SOURCE.replace("path: a", "url: https://me:pw@a.test/a"), 5, "holds credentials"),
         (SOURCE.replace("path: a", "url: file:///etc/passwd"), 5, "not an http or https URL"),
+        (SOURCE.replace("path: a", 'path: "a\\0"'), 5, "is not a path"),
+        ('files: [{from: "", to: /usr/bin/a}]', 3, "'' is not a path"),
         ("sources:\n  a: {path: a}", 4, "installs nothing"),
         ("probes:\n  - {expect: x}", 4, "exactly one of exec, http, tcp and unit"),
         ("modes:\n  /usr/absent: 0755", 4, "the image has no file or folder /usr/absent"),
@@ -57,6 +59,7 @@ def test_a_wrong_recipe(run, body, line, message):
         ("extensions:\n  containerd: 1.5.0", 2, "supports versions >=1.6"),
         ("extensions:\n  containerd:\n    sources: {run: 1.0.0}", 3, "did you mean 'runc'?"),
         ("url: example.org", 1, "not an http or https URL"),
+        ('keyring: "a\\0"', 1, "is not a path"),
         ("architectures: []", 1, "no architecture is listed"),
     ],
 )
@@ -183,3 +186,31 @@ def test_a_misnamed_recipe_file_does_not_fall_through_to_the_bundled_one(run):
     folder = write_recipe(name="kubernetes")
     (folder / "recipe.yaml").rename(folder / "recipe.yml")
     assert "name it recipe.yaml" in run("build", "kubernetes", "--offline", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("sysext.yml", "url: https://sysext.test", "name it sysext.yaml, or pass -f sysext.yml"),
+        ("recipes/agent/Files", "", "name it files"),
+        ("recipes/agent/a", "version https://git-lfs.github.com/spec/v1\noid sha256:", "git lfs pull"),
+        ("recipes/agent/note", "one\r\n${{verison}}\r\n", "recipes/agent/note:2: unknown placeholder"),
+    ],
+)
+def test_a_file_that_is_not_what_was_meant(run, name, text, message):
+    note = "files: [{from: note, to: /usr/share/note, template: true}]"
+    write_recipe(SOURCE + note, files={"a": SCRIPT, "note": ""})
+    Path(name).write_text(text)
+    assert message in run(*BUILD, status=2).stderr
+
+
+def test_naming_the_default_version_keeps_the_projects_revision(run):
+    write_recipe(SOURCE + "version: 1.2.3", files={"a": SCRIPT})
+    Path("sysext.yaml").write_text("extensions: {agent: {revision: 2}}")
+    assert "agent-1.2.3-r2-arm64.raw" in run("build", "agent@1.2.3", "--arch", "arm64").stdout
+    assert "agent-1.2.4-arm64.raw" in run("build", "agent@1.2.4", "--arch", "arm64").stdout
+
+
+def test_an_error_about_a_name_that_is_not_utf_8_is_json_too(run):
+    write_recipe(SOURCE + "        from: b", files={"a": tar_bytes({"caf\udce9": SCRIPT})})
+    assert "its members: caf" in json.loads(run(*BUILD, "--json", status=2).stdout)["error"]["cause"]
