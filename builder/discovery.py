@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 from sysextctl import versions
 from sysextctl.builder import github
-from sysextctl.builder.placeholders import fill_url
+from sysextctl.builder.placeholders import fill_image, fill_url
 from sysextctl.builder.recipe import Discovery
 from sysextctl.errors import DownloadError
-from sysextctl.oci.reference import Reference
 from sysextctl.oci.registry import Repository
 from sysextctl.web import Client
 
@@ -26,8 +25,8 @@ def offered(where: Discovery, client: Client, series: str = "") -> dict[str, boo
         found = _versions_in((release.tag_name for release in releases), where.tag_prefix)
         flagged = _versions_in((r.tag_name for r in releases if r.prerelease), where.tag_prefix)
     elif where.oci:
-        found = _versions_in(Repository(client, Reference.parse(where.oci)).tags(), where.tag_prefix)
-        found = _without_moving_tags(found)
+        tags = Repository(client, fill_image(where.oci, {}, where.place.at("oci"))).tags()
+        found = _without_moving_tags(_versions_in(tags, where.tag_prefix))
     else:
         by_minor = where.minor_text if "." in series else None
         url = fill_url(by_minor or where.text or "", {"minor": series}, where.place)

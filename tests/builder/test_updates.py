@@ -96,6 +96,12 @@ def test_versions_from_stable_markers(run, server):
     assert (row["update_to"], row["newest_patch"], row["newest"]) == ("1.35.1", "1.35.8", "1.36.4")
 
 
+@pytest.mark.parametrize("where", ["oci: https://example.invalid/a", "github: https://example.invalid/a/b"])
+def test_a_url_in_place_of_a_repository(run, where):
+    write_recipe(f"versions:\n  {where}")
+    assert "recipe.yaml:4" in run("versions", "agent", status=2).stderr
+
+
 def test_a_recipe_that_lists_no_versions(run):
     write_recipe("version: 1.0.0")
     assert "add `versions:`" in run("versions", "agent", status=2).stderr
