@@ -29,6 +29,7 @@ NO_MODE = -1  # of a member whose archive records none
 _CHUNK = limits.MIB // 4
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _LONGEST_PATH = 4096
+_MOST_GLOBAL_HEADERS = 32
 _spool_numbers = itertools.count()
 
 
@@ -43,7 +44,7 @@ class Unpacker:
         self._path = path
         self._scratch = scratch
         self._label = label
-        self._written = 0
+        self._written = self._named = 0
         with path.open("rb") as file:
             self._head = file.read(512)
         # The name of a plain tar's first member may look like any magic.
@@ -93,8 +94,7 @@ class Unpacker:
         with self._opened() as stream:
             reader = _ForwardReader(stream, self._error)
             archive = tarfile.TarFile(fileobj=cast(Any, reader), encoding="utf-8")
-            while info := archive.next():
-                cast(Any, archive).members.clear()  # it would keep them all
+            while info := reader.next_header(archive):
                 self._require_room(info.offset_data + info.size)
                 member = Entry(path=self._member_path(info.name), mode=info.mode & 0o7777)
                 if info.isdir():
@@ -134,6 +134,10 @@ class Unpacker:
                 )
                 member = Entry(path=self._member_path(name), kind=kind, mode=unix_mode & 0o7777 or NO_MODE)
                 if kind != "directory" and wanted(member.path):
+                    if info.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+                        # zipfile unpacks these without a bound on memory.
+                        cause = f"{name} is compressed with bzip2 or LZMA, which is not read in a zip"
+                        raise self._error(cause, "use a tar archive, or a zip with the usual deflate")
                     with archive.open(info) as stream:
                         if kind == "link":
                             target = stream.read(_LONGEST_PATH + 1).decode(errors="surrogateescape")
@@ -151,6 +155,9 @@ class Unpacker:
     def _bounded(self, name: str) -> str:
         if len(name) > _LONGEST_PATH:
             raise self._error(f"a member's name or link is longer than the limit of {_LONGEST_PATH}")
+        self._named += len(name)
+        if self._named > limits.PATHS_BYTES:
+            raise self._error(f"has names over the limit of {human_size(limits.PATHS_BYTES)} in all")
         return name
 
     def _stored(self, member: Entry, stream: IO[bytes]) -> Entry:
@@ -179,7 +186,7 @@ class Unpacker:
     @contextmanager
     def _explaining(self, *errors: type[Exception]) -> Iterator[None]:
         errors += (tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError)
-        errors += (ValueError, OverflowError, RecursionError)  # from headers that make no sense
+        errors += (ValueError, OverflowError, RecursionError, IndexError)  # from headers that make no sense
         try:
             yield
         except errors as error:
@@ -227,10 +234,21 @@ class _ForwardReader:
         self._stream = stream
         self._error = error
         self._position = 0
+        self._header_end: int | None = limits.ARCHIVE_HEADER_BYTES  # None while a member's data is read
         self.at_end_marker = False
 
+    def next_header(self, archive: tarfile.TarFile) -> tarfile.TarInfo | None:
+        """A header may come in many pieces, such as a sparse file's map, so it is measured as a whole."""
+        self._header_end = archive.offset + limits.ARCHIVE_HEADER_BYTES
+        info = archive.next()
+        self._header_end = None
+        cast(Any, archive).members.clear()  # it would keep them all
+        if len(archive.pax_headers) > _MOST_GLOBAL_HEADERS:
+            raise self._error(f"has more global headers than the limit of {_MOST_GLOBAL_HEADERS}")
+        return info
+
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= limits.ARCHIVE_HEADER_BYTES:
+        if size < 0 or (self._header_end is not None and self._position + size > self._header_end):
             raise self._error(f"has a header over the limit of {human_size(limits.ARCHIVE_HEADER_BYTES)}")
         data = self._stream.read(size)
         self._position += len(data)

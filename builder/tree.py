@@ -13,9 +13,12 @@ from typing import BinaryIO, Literal
 
 import msgspec
 
+from sysextctl import limits
 from sysextctl.errors import InputError
 
 Kind = Literal["file", "directory", "link", "special"]
+
+_ENTRY_BYTES = 200  # about what one costs in memory, apart from its path
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,8 +63,12 @@ class Tree(Mapping[str, Entry]):
                     f"two entries for {entry.path}: from {earlier.origin} and from {entry.origin}",
                     remedy="rename one of them, or leave it out with `exclude`",
                 )
+        room = limits.PATHS_BYTES
         for entry in list(by_path.values()):
-            _add_parents(by_path, entry)
+            for folder in _missing_parents(by_path, entry):
+                by_path[folder] = Entry(path=folder, kind="directory", mode=0o755, origin=entry.origin)
+                if (room := room - len(folder) - _ENTRY_BYTES) < 0:
+                    raise InputError("the paths imply more folders than the limit allows", place=entry.origin)
         self._entries = {path: by_path[path] for path in sorted(by_path, key=lambda path: path.split("/"))}
 
     def __getitem__(self, path: str) -> Entry:
@@ -85,12 +92,12 @@ class Tree(Mapping[str, Entry]):
         return f"sha256:{digest.hexdigest()}"
 
 
-def _add_parents(by_path: dict[str, Entry], entry: Entry) -> None:
+def _missing_parents(by_path: dict[str, Entry], entry: Entry) -> Iterator[str]:
     path = entry.path
     while (path := posixpath.dirname(path)) != "/":
         parent = by_path.get(path)
         if parent is None:
-            by_path[path] = Entry(path=path, kind="directory", mode=0o755, origin=entry.origin)
+            yield path
         elif parent.kind == "directory":
             return
         else:

@@ -119,7 +119,7 @@ def _scalar(text: str, kind: Any, name: str) -> Any:
             raise InputError(f"{name} must be a whole number, not '{text}'")
         return int(text)
     if kind is float:
-        if not re.fullmatch(r"-?[0-9]*\.?[0-9]+", text):
+        if not re.fullmatch(r"-?([0-9]{0,30}\.)?[0-9]{1,30}", text):
             raise InputError(f"{name} must be a number, not '{text}'")
         return float(text)
     if hasattr(kind, "parse"):

@@ -38,7 +38,9 @@ class Node:
             return None
         if self.plain and self.value.lower() in ("true", "false"):
             return self.value.lower() == "true"
-        if self.plain and re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,30})|0o[0-7]+|0x[0-9a-fA-F]+", self.value):
+        if self.plain and re.fullmatch(
+            r"[-+]?(0|[1-9][0-9]{0,30})|0o[0-7]{1,30}|0x[0-9a-fA-F]{1,30}", self.value
+        ):
             return int(self.value, 0)
         if self.plain and re.fullmatch(r"[-+]?[0-9]*\.[0-9]+([eE][-+]?[0-9]+)?", self.value):
             return float(self.value)
@@ -76,10 +78,13 @@ def parse_documents(text: str, name: str, *, columns: bool = False) -> list[Node
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, composer: "_Composer") -> InputError:
     mark = error.problem_mark or error.context_mark
     line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+    nearby = "".join(text.split("\n")[max(0, mark.line - 1) : mark.line + 1]) if mark else ""
     if "\t" in line:
         remedy = "indent with spaces: YAML does not allow tabs there"
-    elif "\xa0" in line:
-        remedy = "the line holds a no-break space; type a plain one"
+    elif "\xa0" in nearby:
+        remedy = "this line or the one before holds a no-break space; type a plain one"
+    elif line.startswith("```"):
+        remedy = "remove the ``` lines, which belong to Markdown"
     elif "${{" in line or "*" in line or ">" in line:
         remedy = "put the value in quotes: YAML gives { } * and > a meaning of their own"
     else:
@@ -118,7 +123,8 @@ class _Composer:
             self._spend(count, depth + height, place)
             return node
         count_before, deepest_before, self._deepest = self._count, self._deepest, depth
-        self._spend(1, depth, place)
+        # A long text counts as many values, or aliases could repeat it into gigabytes.
+        self._spend(1 + len(getattr(event, "value", "")) // limits.YAML_NODE_CHARACTERS, depth, place)
         if event.tag and event.tag not in _TEXT_TAGS and not event.tag.startswith("tag:yaml.org,2002:"):
             cause = f"the YAML tag '{event.tag}' is not supported"
             raise InputError(cause, place=place, remedy="put a value that starts with ! in quotes")

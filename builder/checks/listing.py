@@ -9,7 +9,7 @@ from sysextctl.builder.checks.host import Host, architecture_of, numbers
 from sysextctl.builder.checks.profile import flatcar_builtins, flatcar_release
 from sysextctl.builder.tree import Entry, Kind, Tree
 from sysextctl.digest import hash_bytes
-from sysextctl.errors import BuildError, DownloadError, InputError, Place, VerificationError
+from sysextctl.errors import DownloadError, InputError, Place, VerificationError
 from sysextctl.files import read_text, write_atomic
 from sysextctl.progress import Progress
 from sysextctl.web import Client
@@ -108,7 +108,7 @@ def _parse(text: str, path: Path) -> Tree:
             )
     try:
         tree = Tree(entries.values())
-    except BuildError as error:
+    except InputError as error:
         raise InputError(error.cause, place=path, remedy=remedy) from None
     if "/usr" not in tree:
         raise InputError("the listing has no ./usr", place=path, remedy=remedy)

@@ -34,7 +34,7 @@ class Reference:
             registry, rest = DOCKER_HUB, name
         parts = _REFERENCE.fullmatch(rest)
         if not parts or not _HOST.fullmatch(registry):
-            shown = re.sub(r"^[^/]*@(?=.*/)", "***@", urls.redact(name))
+            shown = re.sub(r"^(?=.*/)[^/]*@", "***@", urls.redact(name))
             raise InputError(
                 f"'{shown}' is not an image reference",
                 remedy="write REGISTRY/REPOSITORY:TAG, the repository in lower case and without https://",

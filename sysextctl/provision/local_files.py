@@ -1,5 +1,6 @@
 """The files that a snippet embeds."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ class LocalFiles:
 
     def find(self, name: str, place: Place) -> Path:
         path = self.folder / name
-        if "\0" in name or not path.exists():
+        if not os.path.exists(path):  # which takes a NUL or an overlong name too
             remedy = "local paths start from the snippet's folder"
             raise InputError(f"{str(path)!r} does not exist", place=place, remedy=remedy)
         if not any(
