@@ -23,7 +23,7 @@ from sysextctl.builder.layers import followed
 from sysextctl.builder.plan import Plan
 from sysextctl.builder.tree import Entry
 from sysextctl.digest import hash_file
-from sysextctl.errors import BuildError
+from sysextctl.errors import BuildError, ToolError
 
 # These work only with the loader that they were built with, so they are always the host's.
 _GLIBC = re.compile(r"(ld-linux[\w-]*|lib(c|m|mvec|dl|pthread|resolv|rt|util|anl|BrokenLocale))\.so\.\d")
@@ -101,7 +101,22 @@ def _pointed_at(folder: str, entry: Entry, elf: Elf, copy: Path) -> Entry:
     keep_kind = ["--force-rpath"] if elf.rpath and not elf.runpath else []
     assert entry.content is not None
     shutil.copyfile(entry.content, copy)
-    patchelf = process.require("patchelf", "patchelf")
     search_path = ":".join(dict.fromkeys(filter(None, folders)))
-    process.run([patchelf, *keep_kind, "--set-rpath", search_path, copy.absolute()], timeout=300)
+    process.run([_patchelf(), *keep_kind, "--set-rpath", search_path, copy.absolute()], timeout=300)
     return replace(entry, content=copy, size=copy.stat().st_size, sha256=hash_file(copy))
+
+
+def _patchelf() -> Path:
+    """Our pinned dependency, never the one in PATH.
+
+    Each version writes other bytes, and Debian 12's leaves PT_GNU_PROPERTY pointing at where a note used to
+    be, so that arm64 programs do not start.
+    """
+    from importlib import metadata
+
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("patchelf") or ():
+            if file.match("bin/patchelf"):
+                return Path(file.locate())
+    remedy = "on Linux, install sysextctl again with pip, which brings it"
+    raise ToolError("bundling libraries needs the Python package patchelf", remedy=remedy)

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from sysextctl.arch import Arch
 from tests.support.recipes import SCRIPT, image_files, write_recipe
@@ -46,7 +47,7 @@ def deb(files, compression="none"):
 @pytest.fixture
 def recipe(tool):
     program = tool("gpgv")
-    tool("patchelf"), tool("dpkg-deb")
+    tool("dpkg-deb")
 
     def write(without=(), more=""):
         libraries = {"usr/lib/libunused.so.1": Path(program).read_bytes()}
@@ -90,6 +91,10 @@ def test_the_loader_takes_just_what_the_host_lacks_from_the_private_folder(run, 
     private = Path("root/usr/lib/bundled/agent").resolve()
     assert {name for name, path in loaded.items() if Path(path).resolve().parent == private} == lacking
     assert "GnuPG" in output("root/usr/bin/agent", "--version")
+    with open("root/usr/bin/agent", "rb") as file:  # on arm64 a stale segment stops the program starting
+        elf = ELFFile(file)
+        notes = [s["sh_offset"] for s in elf.iter_sections() if s.name == ".note.gnu.property"]
+        assert [segment["p_offset"] for segment in elf.iter_segments("PT_GNU_PROPERTY")] == notes
     run("check", IMAGE)
     run(*BUILD, "--out", "again")
     assert Path(IMAGE.replace("dist", "again")).read_bytes() == Path(IMAGE).read_bytes()
