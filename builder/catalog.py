@@ -72,13 +72,19 @@ def scan(root: Path) -> Iterator[Entry]:
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         for name in sorted(folders + files):
             path = Path(folder, name)
-            inside = f"/{path.relative_to(root)}"
+            inside = _as_utf8(f"/{path.relative_to(root)}")
             if path.is_symlink():
-                yield Entry(path=inside, kind="link", mode=0o777, target=os.readlink(path), origin=str(path))
+                target = _as_utf8(os.readlink(path))
+                yield Entry(path=inside, kind="link", mode=0o777, target=target, origin=str(path))
             elif name in folders:
                 yield Entry(path=inside, kind="directory", mode=0o755, origin=str(path))
             elif name != ".DS_Store":
                 yield local_file(path, inside, Place(str(path)))
+
+
+def _as_utf8(name: str) -> str:
+    """A name from the file system, which Python decoded by the locale."""
+    return os.fsencode(name).decode(errors="surrogateescape")
 
 
 def local_file(path: Path, image_path: str, named_at: Place) -> Entry:

@@ -40,9 +40,9 @@ def lay_out(tree: Tree, root: Path) -> None:
     root.mkdir()
     for entry in tree.values():
         checkpoint()
-        path = f"{root}{entry.path}"
+        path = os.fsencode(root) + entry.path.encode(errors="surrogateescape")  # whatever the locale
         if entry.kind == "link":
-            os.symlink(entry.target, path)
+            os.symlink(entry.target.encode(errors="surrogateescape"), path)
             continue
         if entry.content is None:
             os.mkdir(path)

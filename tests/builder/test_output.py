@@ -191,3 +191,12 @@ def test_a_copied_output_folder_is_up_to_date(run):
     before = snapshot("copy")
     assert "up to date" in run(*BUILD, "--out", "copy").stdout
     assert snapshot("copy") == before
+
+
+def test_names_with_accents_give_the_same_index_where_the_locale_is_not_utf_8(run):
+    write_recipe("links: {/usr/share/lié: é}", files={"files/usr/share/é": "a"})
+    build = ("build", "agent@1", "--arch", "arm64", "--out")
+    run(*build, "utf-8")
+    with spawn(*build, "ascii", env={"LC_ALL": "POSIX", "PYTHONUTF8": "0"}) as process:
+        process.communicate(timeout=60)
+    assert Path("ascii/agent/SHA256SUMS").read_text() == Path("utf-8/agent/SHA256SUMS").read_text()
