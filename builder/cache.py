@@ -108,6 +108,8 @@ class Cache:
                 raise DownloadError(
                     cause, place=self.client.shown(url), remedy="is a proxy or a login page in the way?"
                 )
+            if not hashes.size:
+                raise DownloadError("the server sent an empty file", place=self.client.shown(url))
             self._keep(scratch / "file", hashes)
         return hashes.digest
 

@@ -45,7 +45,8 @@ def digest_for(url: str, checksums: bytes, checksums_url: str) -> str:
 
 
 def looks_like_html(data: bytes) -> bool:
-    return re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", data[:1024], re.I) is not None
+    start = rb"(\xef\xbb\xbf)?\s*(?>(<!--.*?-->|<\?xml.*?>)\s*)*<(!doctype html|html|head|body)"
+    return re.match(start, data[:1024], re.I | re.S) is not None
 
 
 def _entries(data: bytes, place: str) -> list[tuple[str, str]]:

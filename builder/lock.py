@@ -12,7 +12,7 @@ from sysextctl.arch import Arch
 from sysextctl.builder.stored import Record, decode_stored, encode_stored
 from sysextctl.errors import InputError, VerificationError
 from sysextctl.files import locked, read_bytes, write_atomic
-from sysextctl.versions import is_version
+from sysextctl.versions import in_range, is_partial, is_version
 
 LOCK_FILE = "sysext.lock"
 FORMAT_VERSION = 1
@@ -50,6 +50,9 @@ class LockedExtension(Record, frozen=True, kw_only=True, omit_defaults=True):
         for version in (*self.requests.values(), *self.versions, *of_sources):
             if not is_version(version):
                 raise ValueError(f"'{version}' is not a version")
+        for request, version in self.requests.items():
+            if is_partial(request) and not in_range(version, request):
+                raise ValueError(f"{version} is not a release of {request}")
 
 
 class Lock(Record, frozen=True, kw_only=True):

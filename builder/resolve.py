@@ -233,6 +233,10 @@ class Resolver:
         return checker.check(download, keys.signature, values, extension=want.recipe.name, required=required)
 
     def _require_unlocked(self, what: str, want: Want) -> None:
+        if self.locked and self.update:
+            raise InputError(
+                f"--update may move {what}, and --locked forbids that", remedy="pass one of them"
+            )
         if self.locked:
             raise InputError(
                 f"{LOCK_FILE} lacks {what} as it is now wanted, and --locked forbids changing it",

@@ -213,6 +213,8 @@ class Client:
         from requests import exceptions
 
         place, reason = self.shown(url), urls.redact(_root_cause(error))
+        if isinstance(error, UnicodeEncodeError):  # its text would quote the character
+            return DownloadError("a password or token holds a character that HTTP cannot carry", place=place)
         if isinstance(error, exceptions.TooManyRedirects):
             return DownloadError(
                 f"the server redirects in a loop (over {limits.REDIRECTS} times)", place=place
@@ -307,9 +309,16 @@ def _decoded(chunks: Iterator[bytes], url: str) -> Iterator[bytes]:
             return
         inflater = zlib.decompressobj(31)
         for chunk in chunks:
-            while output := inflater.decompress(chunk, _CHUNK):
-                yield output
-                chunk = inflater.unconsumed_tail
+            while True:
+                if inflater.eof and chunk:  # another gzip member
+                    inflater = zlib.decompressobj(31)
+                if output := inflater.decompress(chunk, _CHUNK):
+                    yield output
+                chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+                if not chunk and (inflater.eof or not output):
+                    break
+        if not inflater.eof:
+            raise PassingError("the download was cut short (truncated)", place=urls.redact(url))
     except zlib.error:
         raise DownloadError("the server's gzip encoding is corrupt", place=urls.redact(url)) from None
 

@@ -1,12 +1,15 @@
+import gzip
 import json
 from pathlib import Path
 
 import pytest
 
+from sysextctl import web
 from sysextctl.digest import hash_bytes
 from tests.support.recipes import SCRIPT, serve_agent, sha256, snapshot, write_recipe
 
 LOCK = Path("sysext.lock")
+GZIPPED = {"Content-Encoding": "gzip"}
 
 
 def locked_download(version="1.0.0", source="agent"):
@@ -57,9 +60,34 @@ def test_only_an_explicit_flag_trusts_on_first_use(run, server):
     assert locked_download()["digest"] == f"sha256:{sha256(SCRIPT)}"
 
 
-def test_a_login_page_is_not_trusted_on_first_use(run, server):
-    recipe_with(f"url: {server.add('/agent', '<html>Log in</html>')}")
-    assert "HTML page" in run("lock", "agent@1.0.0", "--trust-on-first-use", status=1).stderr
+@pytest.mark.parametrize(
+    ("served", "message"),
+    [
+        ("<html>Log in</html>", "HTML page"),
+        ('<?xml version="1.0"?>\n<!-- a\nproxy -->\n<html>Log in</html>', "HTML page"),
+        ("", "an empty file"),
+        (lambda handler: handler.reply(200, gzip.compress(SCRIPT)[:-12], GZIPPED), "cut short"),
+    ],
+)
+def test_what_is_not_the_file_is_not_trusted_on_first_use(run, server, monkeypatch, served, message):
+    monkeypatch.setattr(web, "pause", lambda seconds: None)
+    recipe_with(f"url: {server.add('/agent', served)}")
+    assert message in run("lock", "agent@1.0.0", "--trust-on-first-use", status=1).stderr
+
+
+def test_a_gzipped_transfer_of_several_members_is_pinned_whole(run, server):
+    parts = [SCRIPT, b"", bytes(3 << 20)]
+    url = server.add("/agent", lambda h: h.reply(200, b"".join(map(gzip.compress, parts)), GZIPPED))
+    recipe_with(f"url: {url}")
+    run("lock", "agent@1.0.0", "--trust-on-first-use")
+    assert locked_download()["digest"] == f"sha256:{sha256(b''.join(parts))}"
+
+
+def test_a_password_that_cannot_be_sent_is_not_quoted(run, server):
+    serve_agent(server)
+    Path("netrc").write_text("machine 127.0.0.1 login me password 5€")
+    stderr = run("lock", "agent@1.0.0", status=1).stderr
+    assert stderr.endswith("a password or token holds a character that HTTP cannot carry\n")
 
 
 def test_bytes_that_change_under_a_locked_version(run, server):
@@ -104,6 +132,7 @@ def test_a_minor_stays_locked_until_an_update(run, server):
     run("lock")
     server.add("/v", "v1.30.1\nv1.30.2\nv1.30.3-rc.1\nv1.31.0\n")
     assert "agent-1.30.1-arm64.raw" in run("build").stdout
+    assert "pass one of them" in run("lock", "--update", "--locked", status=2).stderr
     run("lock", "--update")
     assert "agent-1.30.2-arm64.raw" in run("build", "--locked").stdout
     assert list(json.loads(LOCK.read_text())["extensions"]["agent"]["versions"]) == ["1.30.2"]
@@ -115,6 +144,7 @@ def test_a_minor_stays_locked_until_an_update(run, server):
         ('{"formatVersion": 99, "extensions": []}', "upgrade sysextctl"),
         ("<<<<<<< HEAD\n{}", "merge conflict"),
         ('{"formatVersion": 1, "extensions": {"a": {"requests": {"1": "../x"}}}}', "is not a version"),
+        ('{"formatVersion": 1, "extensions": {"a": {"requests": {"1.2": "1.3.0"}}}}', "not a release of 1.2"),
     ],
 )
 def test_a_lock_that_cannot_be_read_is_left_alone(run, server, text, message):
