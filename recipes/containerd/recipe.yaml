@@ -23,8 +23,8 @@ sources:
     follow: https://raw.githubusercontent.com/containerd/containerd/v${{version}}/script/setup/runc-version
     variants:
       - {when: 2.3.4, version: 1.4.3}
-      # runc has had a keyring since 1.1.7, which is the one that containerd 1.7.1 names.
-      - when: ">=1.7.1"
+      # runc has had a keyring since 1.1.7, which is the one that containerd 1.6.21 and 1.7.1 name.
+      - when: ">=1.6.21, !=1.7.0"
         signature:
           openpgp:
             keyring: https://raw.githubusercontent.com/opencontainers/runc/v${{version}}/runc.keyring

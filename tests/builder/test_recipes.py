@@ -214,3 +214,22 @@ def test_naming_the_default_version_keeps_the_projects_revision(run):
 def test_an_error_about_a_name_that_is_not_utf_8_is_json_too(run):
     write_recipe(SOURCE + "        from: b", files={"a": tar_bytes({"caf\udce9": SCRIPT})})
     assert "its members: caf" in json.loads(run(*BUILD, "--json", status=2).stdout)["error"]["cause"]
+
+
+@pytest.mark.parametrize(("version", "runc"), [("1.6.0", "1.1.0"), ("1.7.0", "1.1.4")])
+def test_containerd_1_keeps_its_older_shims(run, server, version, runc):
+    kept = ["ctr", "containerd", "containerd-shim", "containerd-shim-runc-v1", "containerd-shim-runc-v2"]
+    program, name = static_elf("arm64"), f"containerd-{version}-linux-arm64.tar.gz"
+    archive = tar_bytes({f"bin/{each}": program for each in [*kept, "containerd-stress"]})
+    release = f"/containerd/containerd/releases/download/v{version}"
+    server.add(f"{release}/{name}", archive)
+    server.add(f"{release}/{name}.sha256sum", f"{sha256(archive)}  {name}\n")
+    server.add(f"/containerd/containerd/v{version}/script/setup/runc-version", f"v{runc}\n")
+    release = f"/opencontainers/runc/releases/download/v{runc}"
+    server.add(f"{release}/runc.arm64", program)
+    server.add(f"{release}/runc.sha256sum", f"{sha256(program)}  runc.arm64\n")
+    mirrors = " ".join(f"https://{host}={server.url}" for host in ("github.com", "raw.githubusercontent.com"))
+    run("build", f"containerd@{version}", "--arch", "arm64", env={"SYSEXTCTL_MIRROR": mirrors})
+    files = image_files(f"dist/containerd/containerd-{version}-arm64.raw")
+    assert {Path(path).name for path in files if path.startswith("/usr/bin/")} == {*kept, "runc"}
+    assert b"\nversion = 2\n" in files["/usr/share/containerd/config.toml"][1]

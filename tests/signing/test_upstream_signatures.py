@@ -212,4 +212,5 @@ def test_the_bundled_recipes_name_their_signers():
         assert signature("kubernetes", program, "1.33.4").cosign.identity.startswith("krel-staging@")
         assert signature("kubernetes", program, "1.25.0") is None
     assert signature("containerd", "runc", "2.3.4").openpgp.fingerprints
-    assert signature("containerd", "runc", "1.7.0") is None
+    assert signature("containerd", "runc", "1.6.21").openpgp.fingerprints
+    assert signature("containerd", "runc", "1.6.20") is signature("containerd", "runc", "1.7.0") is None
