@@ -7,7 +7,7 @@ export PATH := $(CURDIR)/build/tools/bin:$(if $(VENV),$(abspath $(VENV))/bin:)$(
 RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
 
 .DEFAULT_GOAL := help
-.PHONY: help venv lint test publish-test demo demo-test vm-test vm-test-full bench fuzz clean
+.PHONY: help venv lint test publish-test demo demo-test vm-test vm-test-full bench fuzz schemas clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
@@ -42,6 +42,9 @@ bench: tools-bench ## Measure against curl, tar and mksquashfs; ARGS="tuned star
 fuzz: tools-test ## Fuzz the parsers, 20 s each; ARGS="tar zips --seconds 600" selects and prolongs
 	$(RUN) pip install --quiet --disable-pip-version-check 'atheris>=3'
 	$(RUN) tests.fuzz $(ARGS)
+
+schemas: venv ## Write the JSON Schemas in docs/schemas/ from the models
+	for kind in recipe project; do $(RUN) sysextctl schema $$kind >docs/schemas/$$kind.schema.json; done
 
 clean: ## Remove what the targets made, except the virtualenv and the download cache
 	rm -rf build dist

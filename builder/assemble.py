@@ -11,7 +11,6 @@ from sysextctl import limits, urls
 from sysextctl.builder.archives import NO_MODE, Unpacker
 from sysextctl.builder.bundle import is_library, with_libraries
 from sysextctl.builder.cache import Cache
-from sysextctl.builder.container import ContainerImage
 from sysextctl.builder.inputs import Inputs
 from sysextctl.builder.placeholders import fill
 from sysextctl.builder.plan import Plan, SourcePlan
@@ -78,6 +77,8 @@ def _read_source(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: Path
         )
 
     if source.download and source.download.is_image:
+        from sysextctl.builder.container import ContainerImage
+
         image = ContainerImage(source.download, inputs.plan.architecture, cache, scratch)
         return _from_members(image.members(wanted, scratch), source, source.download.url)
     if source.download:

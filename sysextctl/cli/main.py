@@ -1,6 +1,8 @@
 """The `sysextctl` command: finds the subcommand, and turns failures into a message and an exit status."""
 
+import atexit
 import errno
+import gc
 import signal
 from importlib import import_module
 from typing import Any
@@ -103,4 +105,7 @@ def cli() -> None:
 def main() -> None:
     # CI systems cancel a job with SIGTERM: clean up as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports make most of the objects that a run ever has, and searching them for cycles frees nothing.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     cli(prog_name="sysextctl")

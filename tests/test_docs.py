@@ -1,0 +1,64 @@
+"""The manual and the published schemas stay true to the product."""
+
+import inspect
+import json
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+import sysextctl
+from tests.support.recipes import ROOT, write_recipe
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_api_page_names_every_function_and_its_example_runs():
+    page = (ROOT / "docs/api.md").read_text()
+    functions = [name for name in sysextctl.__all__ if inspect.isfunction(getattr(sysextctl, name))]
+    assert [name for name in functions if f"`{name}`" not in page] == []
+    write_recipe("files: [{to: /usr/share/agent/a, text: a}]")
+    exec(re.search(r"(?s)```python\n(.*?)```", page)[1])
+    assert Path("dist/agent/agent-1.2.3-arm64.raw").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "typo"), [("recipe", "recipe.yaml", "sorces"), ("project", "sysext.yaml", "extension")]
+)
+def test_the_published_schema_is_current_and_fits_our_own_files(kind, file, typo):
+    schema = json.loads((ROOT / f"docs/schemas/{kind}.schema.json").read_text())
+    assert schema == json.loads(json.dumps(sysextctl.schema(kind))), "run `make schemas`"
+    jsonschema.Draft202012Validator.check_schema(schema)
+    validator = jsonschema.Draft202012Validator(schema)
+    files = [*ROOT.glob(f"recipes/*/{file}"), *ROOT.glob(f"examples/**/{file}")]
+    assert files
+    for path in files:
+        document = yaml.safe_load(path.read_text())
+        assert [f"{path}: {error.message}" for error in validator.iter_errors(document)] == []
+        assert not validator.is_valid(document | {typo: {}})
