@@ -15,7 +15,7 @@ from sysextctl.process import pasteable
     "cache", epilog=examples("sysextctl cache show", "sysextctl cache prune", "sysextctl cache fill vendor")
 )
 def cache_command() -> None:
-    """Show or prune the download cache, or fill a folder for an air-gapped build."""
+    """Show, prune or fill a cache of downloads."""
 
 
 @cache_command.command("show", epilog=examples("sysextctl cache show", "sysextctl cache show --cache vendor"))

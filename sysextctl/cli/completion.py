@@ -16,7 +16,7 @@ from sysextctl.cli.output import examples
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion_command(context: click.Context, shell: str) -> None:
-    """Print the script that makes a shell complete commands and options."""
+    """Print a completion script for a shell."""
     completer = get_completion_class(shell)
     assert completer is not None
     click.echo(completer(context.find_root().command, {}, "sysextctl", "_SYSEXTCTL_COMPLETE").source())

@@ -121,7 +121,7 @@ def republish_command(as_json: bool, **arguments: Any) -> None:
 @with_settings()
 @json_option
 def matrix_command(as_json: bool, settings: "Settings", **arguments: Any) -> None:
-    """List the images that a store lacks, as a GitHub Actions matrix.
+    """List what a store lacks, as a GitHub Actions matrix.
 
     Each entry has name, version, revision, arch, file and node. The store is the project file's `url` unless
     one is named. It is one line of JSON, which --json indents.

@@ -143,7 +143,7 @@ def _add_format(format: Literal["ignition", "butane", "clc"], summary: str) -> c
 _add_format("ignition", "An Ignition 3.3 config, to boot a node with.").params.append(
     click.Option(["--pretty"], is_flag=True, help="Indent the JSON.")
 )
-_add_format("butane", "A Butane config (flatcar 1.0.0), which is also a Typhoon snippet.")
+_add_format("butane", "A Butane config (flatcar 1.0.0), or Typhoon snippet.")
 _add_format("clc", "A Container Linux Config, as Cluster API takes it.")
 
 

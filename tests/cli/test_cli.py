@@ -26,6 +26,12 @@ def test_every_command_has_examples(run, path):
     assert f"sysextctl {' '.join(path)}" in run(*path, "--help").stdout.partition("Examples:")[2]
 
 
+@pytest.mark.parametrize("group", [(), ("render",), ("cache",)])
+def test_no_summary_is_cut_short_at_80_columns(run, group):
+    summaries = run(*group, "--help", terminal_width=78).stdout.partition("Commands:")[2]
+    assert [line for line in summaries.splitlines() if line.endswith("...")] == []
+
+
 def test_help_imports_nothing_heavy():
     program = "import sys; from sysextctl.cli.main import cli; "
     program += "cli(['--help'], standalone_mode=False); print(*sys.modules)"
