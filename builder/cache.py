@@ -13,7 +13,7 @@ from sysextctl import limits, urls
 from sysextctl.builder.lock import LOCK_FILE, Download
 from sysextctl.digest import hash_bytes, hash_file, split_digest
 from sysextctl.errors import DownloadError, VerificationError
-from sysextctl.files import locked, scratch_folder, write_atomic
+from sysextctl.files import locked, scratch_folder
 from sysextctl.progress import SILENT, Advance, Progress
 from sysextctl.tasks import checkpoint
 from sysextctl.web import Client
@@ -116,26 +116,30 @@ class Cache:
     def is_intact(self, path: Path, sha256: str) -> bool:
         """Whether a file has this digest. It is read only if it has been touched since that was last seen."""
         try:
-            stamp = _stamp(path, sha256)
-            with suppress(OSError):
-                if self._stamp_file(path).read_bytes() == stamp:
-                    return True
+            fact = _intact(path, sha256)
+            if self.recalls(fact):
+                return True
             intact = hash_file(path) == sha256
         except FileNotFoundError:
             return False
         if intact:
-            self._write_stamp(path, stamp)
+            self.remember(fact)
         return intact
 
     def remember_intact(self, path: Path, sha256: str) -> None:
-        self._write_stamp(path, _stamp(path, sha256))
+        self.remember(_intact(path, sha256))
 
-    def _write_stamp(self, path: Path, stamp: bytes) -> None:
-        with suppress(OSError):  # without a stamp, the file is only read again
-            write_atomic(self._stamp_file(path), stamp)
+    def remember(self, fact: str) -> None:
+        """Note what took work to find out. A fact that cannot be noted is only found out again."""
+        with suppress(OSError):
+            self._stamp(fact).parent.mkdir(parents=True, exist_ok=True)
+            self._stamp(fact).touch()
 
-    def _stamp_file(self, path: Path) -> Path:
-        return self.folder / "stamps" / hash_bytes(os.fsencode(path.absolute()))
+    def recalls(self, fact: str) -> bool:
+        return os.path.exists(self._stamp(fact))
+
+    def _stamp(self, fact: str) -> Path:
+        return self.folder / "stamps" / hash_bytes(fact.encode())
 
     def _cached(self, digest: str, warn: bool = False) -> Blob | None:
         path = self.path_of(digest)
@@ -192,9 +196,9 @@ class Cache:
         return hashes.blob(file.replace(path))
 
 
-def _stamp(path: Path, sha256: str) -> bytes:
+def _intact(path: Path, sha256: str) -> str:
     status = path.stat()
-    return f"{sha256} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}".encode()
+    return f"{sha256} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _mismatch(download: Download, hashes: _Hashes, head: bytes, place: str) -> VerificationError:

@@ -72,12 +72,7 @@ class Pipeline:
                 return self._make(inputs, key, scratch / plan.file, packers)
 
             outcomes = parallel(lambda each: self._signed(one(each), scratch), inputs, _IMAGES_AT_ONCE)
-            new = [outcome for outcome in outcomes if outcome.tree is not None]
-            if new:
-                from sysextctl.builder.review import check_set
-
-                images = [(o.plan, o.folder / o.image.file, o.tree) for o in outcomes]
-                check_set(images, self.progress, whole=self.whole_project)
+            self._check_together(outcomes)
             before_commit()
             changed = [outcome for outcome in outcomes if outcome.folder.is_relative_to(scratch)]
             staged = {file: outcome.folder / file for outcome in changed for file in outcome.image.digests()}
@@ -87,6 +82,17 @@ class Pipeline:
         for outcome in changed:
             self.cache.remember_intact(self._path(outcome.image), outcome.image.sha256)
         return [BuiltImage(o.image, self._path(o.image), rebuilt=o.tree is not None) for o in outcomes]
+
+    def _check_together(self, outcomes: Sequence[_Outcome]) -> None:
+        """Images that are each up to date may still be meeting for the first time."""
+        passed = f"a sound set: {self.whole_project} {sorted(o.image.build_key for o in outcomes)}"
+        if all(outcome.tree is None for outcome in outcomes) and self.cache.recalls(passed):
+            return
+        from sysextctl.builder.review import check_set
+
+        images = [(o.plan, o.folder / o.image.file, o.tree) for o in outcomes]
+        check_set(images, self.progress, whole=self.whole_project)
+        self.cache.remember(passed)
 
     def _signed(self, outcome: _Outcome, scratch: Path) -> _Outcome:
         """The same step as `sign` takes, so both ways give the same bytes."""
@@ -135,12 +141,12 @@ class Pipeline:
 
     def _described(self, inputs: Inputs, tree: Tree, path: Path, key: str) -> Image:
         plan = inputs.plan
-        steps: list[Callable[[], str]] = [
+        steps: list[Callable[[], object]] = [
             lambda: hash_file(path, "sha512"),
             lambda: hash_file(path),
-            lambda: _flush(path),
+            lambda: flush_file(path),
         ]
-        sha512, sha256, _ = parallel(lambda step: step(), steps)
+        sha512, sha256, _ = map(str, parallel(lambda step: step(), steps))
         return Image(
             file=plan.file,
             name=plan.name,
@@ -164,11 +170,6 @@ class Pipeline:
             compression=self.packer.compression,
             build_key=key,
         )
-
-
-def _flush(path: Path) -> str:
-    flush_file(path)
-    return ""
 
 
 def _components(inputs: Inputs) -> tuple[Component, ...]:

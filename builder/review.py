@@ -26,7 +26,7 @@ def check_tree(plan: Plan, tree: Tree, progress: Progress) -> None:
 
 
 def check_set(images: Sequence[tuple[Plan, Path, Tree | None]], progress: Progress, *, whole: bool) -> None:
-    """Runs before the output changes, if any image is new. An up-to-date image comes without its tree.
+    """Runs before the output changes. An up-to-date image comes without its tree.
 
     The set is `whole` if it is all of a project file.
     """

@@ -184,6 +184,15 @@ def test_transfers_are_written_once_the_url_is_known(run):
     }
 
 
+def test_images_that_were_built_apart_are_checked_when_they_first_meet(run):
+    for name in ("a", "b"):
+        write_recipe("files: [{to: /usr/share/both, text: x}]", name)
+        run("build", f"{name}@1.0.0")
+    Path("sysext.yaml").write_text("extensions: {a: 1.0.0, b: 1.0.0}")
+    for _ in range(2):
+        assert "path-conflict" in run("build", status=1).stderr
+
+
 def test_a_copied_output_folder_is_up_to_date(run):
     write_recipe(BODY, files=FILES)
     run(*BUILD)

@@ -1,9 +1,7 @@
 """What `make demo` left in dist/, tried with the programs that a node uses. Run by `make demo-test`."""
 
-import os
 import platform
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -36,13 +34,9 @@ def image(project, name, architecture=HOST):
 
 
 @pytest.fixture
-def merged(project, tool, tmp_path):
+def merged(project, tool, namespace, tmp_path):
     """merged(COMMAND) is the output of that command, run at the top of a tree with every image merged."""
     tool("systemd-sysext")
-    as_root = () if os.geteuid() == 0 else (tool("sudo"), "--non-interactive")
-    namespace = (*as_root, tool("unshare"), "--mount")
-    if subprocess.run([*namespace, "true"], capture_output=True, check=False).returncode:
-        missing("merging needs root, or sudo without a password")
 
     def inside(command):
         images = [image(project, name) for name in project]
