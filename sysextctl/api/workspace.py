@@ -10,12 +10,12 @@ from sysextctl.api.settings import Settings
 from sysextctl.builder.cache import Cache
 from sysextctl.builder.catalog import Catalog
 from sysextctl.builder.fields import parse_name
-from sysextctl.builder.lock import LOCK_FILE, load_lock
+from sysextctl.builder.lock import LOCK_FILE, Lock, load_lock
 from sysextctl.builder.resolve import Resolver
 from sysextctl.builder.sources import LATEST, Want
 from sysextctl.errors import InputError
 from sysextctl.project.model import Extension, Project
-from sysextctl.versions import in_range, is_partial, parse_version
+from sysextctl.versions import in_range, is_partial, minor_of, parse_version
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,18 @@ class Workspace:
         if version is None:
             return listed or [Extension()]
         # A named version keeps the revision and sources that the project gives it, or gives its series.
-        if exact := [entry for entry in listed if entry.version == version]:
-            return exact
+        lock = load_lock(self.lock_path) if listed else Lock()
+        same, near = [], []
         for entry in listed:
-            meant = entry.version or self.catalog.load(name, entry.place).version
-            if meant and (meant == version or (is_partial(meant) and in_range(version, meant))):
-                return [replace(entry, version=version)]
-        return [Extension(version=version)]
+            request = entry.version or self.catalog.load(name, entry.place).version or LATEST
+            locked = lock.resolved(name, request)
+            series = locked and minor_of(locked) if request == LATEST else request
+            if version in (request, locked):
+                # A release such as 9.1 would be taken for a series of its own, which the lock lacks.
+                same.append(entry if is_partial(version) else replace(entry, version=version))
+            elif series and is_partial(series) and in_range(version, series):
+                near.append(replace(entry, version=version))
+        return same or near[:1] or [Extension(version=version)]
 
     def _want(self, name: str, entry: Extension) -> Want:
         recipe = self.catalog.load(name, entry.place)
