@@ -42,6 +42,12 @@ def follow(keyring: Keyring, handovers: Iterable[str], place: object) -> Keyring
     return keyring
 
 
+def keys_named(handovers: Iterable[str]) -> set[str]:
+    """The fingerprints of all keys that these hand to nodes. No signature is checked."""
+    keyrings = (Keyring(b64decode(line.split()[1]), HANDOVERS_FILE) for line in handovers)
+    return {fingerprint for keyring in keyrings for fingerprint in keyring.fingerprints}
+
+
 def merged(*lists: Iterable[str]) -> tuple[str, ...]:
     """None is ever dropped: a node may start from any keyring that was once in a config."""
     return tuple(sorted({line for lines in lists for line in lines}, key=lambda line: (_serial(line), line)))

@@ -19,8 +19,8 @@ from sysextctl.publish.gather import gather
 from sysextctl.publish.journal import with_successors
 from sysextctl.publish.publisher import Change, Publisher
 from sysextctl.publish.target import Target
-from sysextctl.signing.handover import follow
-from sysextctl.signing.keys import OPENPGP_KEYRING, find_signer, load_signer
+from sysextctl.signing.handover import HANDOVERS_FILE, follow, keys_named
+from sysextctl.signing.keys import KEY_VARIABLE, OPENPGP_KEYRING, find_signer, load_signer
 from sysextctl.signing.openpgp import Keyring, Signer
 
 Status = Literal["published", "skipped", "withdrawn"]
@@ -168,6 +168,7 @@ class _Store:
     signer: Signer | None  # only a dry run may have none
     keyring: Keyring
     dry_run: bool
+    keyring_named: bool
 
     @classmethod
     def open(
@@ -185,7 +186,8 @@ class _Store:
         signer = (find_signer if dry_run else load_signer)(
             folder, passphrase, keyring=Path(keyring) if keyring else beside
         )
-        return cls(target, settings, signer, _trusted(signer, keyring, folder, settings), dry_run)
+        trusted = _trusted(signer, keyring, folder, settings)
+        return cls(target, settings, signer, trusted, dry_run, keyring_named=bool(keyring))
 
     def publisher(self, name: str, *, existing: bool = False) -> Publisher:
         shelf = self.target.shelf(name)
@@ -196,6 +198,8 @@ class _Store:
             raise InputError(f"{name} is not published", place=publisher.shelf.place, remedy=remedy)
         if publisher.state.unfinished:
             self.settings.progress.note(f"{name}: the last publish was interrupted, or is still running")
+        if self.signer and not self.keyring_named:
+            _require_handover(publisher, self.signer)
         return publisher
 
     def change(self, changes: Mapping[Publisher, Change], *, flat: bool = False) -> dict[Publisher, Index]:
@@ -208,6 +212,20 @@ class _Store:
             built = [item for change in changes.values() for item in change.add]
             flat_urls.flatten(self.target, built, self.signer, self.keyring, self.settings.progress)
         return {publisher: publisher.index for publisher in changes}
+
+
+def _require_handover(publisher: Publisher, signer: Signer) -> None:
+    """Nodes trust the key that signed the store. They refuse another, unless a handover gives it to them."""
+    release = publisher.state.release
+    if release is None or release.is_by(signer):
+        return
+    if signer.fingerprint not in keys_named([*release.index.handovers, *signer.handovers]):
+        raise InputError(
+            f"is signed with another key, and no handover leads nodes to {signer.fingerprint}",
+            place=publisher.shelf.place,
+            remedy=f"put {HANDOVERS_FILE}, which `keygen --rotate-from` wrote, beside the keyring; "
+            "or, if nodes have both keys already, name their keyring with --keyring",
+        )
 
 
 def _trusted(signer: Signer | None, named: StrPath | None, keys: Path | None, settings: Settings) -> Keyring:
@@ -226,6 +244,9 @@ def _trusted(signer: Signer | None, named: StrPath | None, keys: Path | None, se
     cause = "lacks the signing key, so nodes that have it would refuse the release"
     if named:
         raise InputError(cause, place=named, remedy="sign with one of its keys, or add the new key to it")
+    if not keys:  # a wrong secret in CI, where nobody reads a warning; the right key would then be refused
+        remedy = f"check {KEY_VARIABLE}; after a rotation, commit the new public files too"
+        raise InputError(f"the project's keyring {cause}", remedy=remedy)
     settings.progress.warn(f"the project's keyring {cause}")
     return signer.keyring
 
