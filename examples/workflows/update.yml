@@ -30,6 +30,8 @@ jobs:
           python-version: "3.12"
           cache: pip
       - run: pip install -r requirements.txt
+      # Without it, signatures such as Kubernetes' would go into the lock unchecked.
+      - uses: sigstore/cosign-installer@v3
       - name: Move the lock
         run: sysextctl lock --update > "$RUNNER_TEMP/summary.md"
       - name: Propose it

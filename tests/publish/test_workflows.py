@@ -32,6 +32,12 @@ def test_only_the_gated_job_has_secrets_or_may_write():
     assert (jobs["publish"]["needs"], jobs["publish"]["if"]) == ("build", "github.ref == 'refs/heads/main'")
 
 
+def test_updates_are_locked_with_cosign_at_hand():
+    steps = yaml.safe_load((ROOT / "examples/workflows/update.yml").read_text())["jobs"]["propose"]["steps"]
+    text = "\n".join(step.get("uses") or step["run"] for step in steps)
+    assert text.index("sigstore/cosign-installer") < text.index("sysextctl lock --update")
+
+
 def commands(job, **variables):
     """The arguments of each sysextctl command in a job, as bash expands them."""
     scripts = [step["run"] for step in RELEASE["jobs"][job]["steps"] if "sysextctl " in step.get("run", "")]
