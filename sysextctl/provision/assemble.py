@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sysextctl.builder.transfers import active_link
+from sysextctl.builder.transfers import active_link, store_folder
 from sysextctl.progress import SILENT, Progress
 from sysextctl.provision.containerd import config_version, containerd_config, containerd_settings
 from sysextctl.provision.images import image_config
@@ -54,4 +54,19 @@ def assemble(
             progress.warn(f"{part.place}: nothing verifies this download; add its hash")
     config = merge([*parts, kubelet, *snippets, *extra], reserved)
     check_disks(config)
+    _warn_of_unmounted_images(config, plan, progress)
     return config
+
+
+def _warn_of_unmounted_images(config: NodeConfig, plan: NodePlan, progress: Progress) -> None:
+    """Ignition mounts a filesystem only while it writes to it."""
+    stores = tuple(f"{store_folder(choice.name)}/" for choice in plan.choices)
+    images = [file.path for file in config.storage.files if file.path.startswith(stores)]
+    mounts = {line.strip() for unit in config.systemd.units for line in (unit.contents or "").split("\n")}
+    for filesystem in config.storage.filesystems:
+        path = filesystem.path
+        if path and any(image.startswith(f"{path}/") for image in images) and f"Where={path}" not in mounts:
+            progress.warn(
+                f"{filesystem.place}: images are written to {path}, but no unit mounts it, so the node "
+                "would not find them; add `with_mount_unit: true`"
+            )

@@ -1,12 +1,17 @@
 """What Ignition would refuse or ignore at boot, found while the snippet's line is still known."""
 
+import gzip
 import hashlib
+import io
+import json
 import posixpath
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
+from sysextctl import limits
 from sysextctl.errors import InputError
 from sysextctl.provision.model import (
     Directory,
@@ -63,7 +68,16 @@ def _is_clean(path: str) -> bool:
     return re.fullmatch(r"/(?!/)[^\0]*", path) is not None and posixpath.normpath(path) == path
 
 
+def is_read_only(path: str) -> bool:
+    """Whether it is on Flatcar's /usr, where /bin, /sbin and /lib lead too. The OEM partition is writable."""
+    return re.match(r"/(usr/(?!share/oem(/|$))|s?bin/|lib(64)?/)", path) is not None
+
+
 def _entry(entry: Entry) -> Faults:
+    if is_read_only(entry.path):
+        yield "path", f"{entry.path} is on Flatcar's read-only /usr: use /opt or /etc, or an extension"
+    if entry.path == "/" and not isinstance(entry, Directory):
+        yield "path", "the path lacks a file name"
     if isinstance(entry, File | Directory) and (entry.mode or 0) > 0o777:
         yield "mode", "Ignition 3.3 drops setuid, setgid and sticky bits: set them from a unit or tmpfiles.d"
     if isinstance(entry, Link) and entry.hard and (entry.user.said() or entry.group.said()):
@@ -106,10 +120,38 @@ def _resource(resource: Resource) -> Faults:
     except ValueError as error:
         yield "source", f"the data: URL is malformed: {error}"
         return
-    if data is not None and digest and not resource.compression:
+    if data is not None and resource.compression:
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.METADATA_BYTES)
+        except (OSError, EOFError, zlib.error):
+            yield "compression", "the contents are not gzip data: `compression` says what they already are"
+            return
+        if len(data) == limits.METADATA_BYTES:
+            return  # too large to look at
+    if data is not None and digest:
         function, _, expected = digest.partition("-")
         if hashlib.new(function, data).hexdigest() != expected.lower():
-            yield "verification", "the contents do not have this hash"
+            hint = ", which must be that of the decompressed bytes" if resource.compression else ""
+            yield "verification", f"the contents do not have this hash{hint}"
+
+
+def _embedded(resources: tuple[Resource, ...]) -> Iterator[bytes]:
+    for resource in resources:
+        if not resource.compression and not any(_resource(resource)) and resource.data is not None:
+            yield resource.data
+
+
+def _authorities(tls: Tls) -> Faults:
+    if any(b"-----BEGIN CERTIFICATE-----" not in data for data in _embedded(tls.certificate_authorities)):
+        yield "certificate_authorities", "an authority must be a PEM certificate"
+
+
+def _other_configs(configs: OtherConfigs) -> Faults:
+    for data in _embedded(configs.merge):
+        try:
+            json.loads(data)["ignition"]["version"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            yield "merge", "a config to merge must be Ignition JSON: list any other under node.snippets"
 
 
 def _url(key: str, url: str, schemes: tuple[str, ...]) -> Faults:
@@ -189,6 +231,11 @@ def _partition(partition: Partition) -> Faults:
 
 def check_disks(config: NodeConfig) -> None:
     """Several snippets may add partitions to one disk, so this is for the merged config."""
+    mounted: dict[str, Filesystem] = {}
+    for filesystem in config.storage.filesystems:
+        if filesystem.path and (other := mounted.setdefault(filesystem.path, filesystem)) is not filesystem:
+            clash = f"the filesystem at {other.place} is mounted on {filesystem.path} too"
+            raise InputError(clash, place=filesystem.place, remedy="give each its own path")
     for disk in config.storage.disks:
         for number, later in enumerate(disk.partitions):
             for earlier in disk.partitions[:number]:
@@ -245,6 +292,8 @@ _RULES: tuple[tuple[Any, Callable[[Any], Faults]], ...] = (
     (Owner, _owner),
     (Resource, _resource),
     (File | Tls | OtherConfigs, _sourced),
+    (Tls, _authorities),
+    (OtherConfigs, _other_configs),
     (Header, _header),
     (Proxy, _proxy),
     (Unit | Dropin, _unit),

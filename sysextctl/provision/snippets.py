@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any, get_args
 
+import yaml
+
 from sysextctl import limits
-from sysextctl.errors import InputError, did_you_mean
+from sysextctl.errors import InputError, Place, did_you_mean
 from sysextctl.files import read_text
 from sysextctl.models import decode
 from sysextctl.project.model import Project
@@ -56,6 +58,8 @@ def read_snippet(path: Path, project_folder: Path) -> NodeConfig:
     if not isinstance(root.value, dict):
         remedy = "start it with `variant: flatcar` and `version: 1.0.0`"
         raise InputError("a snippet must be a mapping", place=root.place, remedy=remedy)
+    if "binary" in text and not text.lstrip().startswith("{"):
+        _refuse_binary(text, path)
     pairs, local = dict(root.value), LocalFiles(path.parent, project_folder)
     ignition = pairs.get("ignition")
     if "variant" in pairs or "version" in pairs:
@@ -71,6 +75,15 @@ def read_snippet(path: Path, project_folder: Path) -> NodeConfig:
         config = read_clc(root, local)
     check_config(config)
     return config
+
+
+def _refuse_binary(text: str, path: Path) -> None:
+    """The tree keeps no tags, so the node would get the base64 text."""
+    for event in yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+        if getattr(event, "tag", None) == "tag:yaml.org,2002:binary" and (mark := event.start_mark):
+            place = Place(str(path), mark.line + 1, mark.column + 1)
+            remedy = "name the file with `local`, or give a URL that starts with data:;base64,"
+            raise InputError("!!binary is not supported", place=place, remedy=remedy)
 
 
 def _take_one_of(pairs: dict[str, Node], key: str, choices: tuple[str, ...], parent: Node) -> str:

@@ -1,3 +1,6 @@
+import base64
+import gzip
+import hashlib
 import json
 import subprocess
 from pathlib import Path
@@ -11,6 +14,9 @@ from tests.provision.rig import files, links, units
 HEAD = "variant: flatcar\nversion: 1.1.0\n"
 EVERYTHING = (Path(__file__).parent / "everything.yaml").read_text()
 SHA256 = "sha256-" + "0" * 64
+GZIPPED = (
+    f"source: 'data:;base64,{base64.b64encode(gzip.compress(b'a', mtime=0)).decode()}', compression: gzip"
+)
 SPEC_3_ONLY = f"""{HEAD}
 ignition: {{proxy: {{https_proxy: "https://proxy.example.org", no_proxy: [a]}}}}
 kernel_arguments: {{should_exist: [quiet], should_not_exist: [splash]}}
@@ -192,6 +198,14 @@ def partitions(items):
         (file(f"contents: {{inline: a, verification: {{hash: {SHA256}}}}}"), "verification", "not have this"),
         (file("contents: {source: 'http://a', http_headers: [{name: a, value: ''}]}"), "value", "not empty"),
         (file("contents: {source: 'http://a', http_headers: [{name: a}, {name: a}]}"), "http_h", "twice"),
+        (file("contents: {inline: a, compression: gzip}"), "compression", "not gzip data"),
+        (file(f"contents: {{{GZIPPED}, verification: {{hash: {SHA256}}}}}"), "verif", "decompressed"),
+        (file("contents: {inline: !!binary aGk=}"), "!!binary", "data:;base64,"),
+        ("storage: {files: [{path: /usr/local/bin/a}]}", "path", "read-only /usr"),
+        ("storage: {links: [{path: /lib/systemd/system/a.service, target: a}]}", "path", "read-only /usr"),
+        ("storage: {files: [{path: /}]}", "path", "lacks a file name"),
+        ("ignition: {config: {merge: [{inline: 'variant: flatcar'}]}}", "merge", "must be Ignition JSON"),
+        ("ignition: {security: {tls: {certificate_authorities: [{inline: a.pem}]}}}", "certif", "PEM"),
         ("ignition: {proxy: {https_proxy: ''}}", "https_proxy", "is not a URL"),
         ("storage: {files: [{path: /a/../b}]}", "path", "must be absolute"),
         (
@@ -261,6 +275,7 @@ def test_faults_of_each_format(rig, text, words):
         ("kernel_arguments: {should_exist: [a]}", "kernel_arguments: {should_not_exist: [a]}"),
         (partitions("{number: 1, label: a}"), partitions("{number: 1, label: b}")),
         (partitions("{number: 1, label: a}"), partitions("{number: 2, label: a}")),
+        tuple(f"storage: {{filesystems: [{{device: /dev/{d}, format: xfs, path: /srv}}]}}" for d in "ab"),
         ("ignition: {timeouts: {http_total: 1}}", "ignition: {timeouts: {http_total: 2}}"),
     ],
 )
@@ -309,3 +324,22 @@ def test_what_clc_cannot_express_is_an_error(rig, body):
 def test_a_download_without_a_hash_is_warned_of(rig):
     rig.snippets(HEAD + file("contents: {source: 'https://example.org/a'}"))
     assert "warning: a.yaml:3:30: nothing verifies this download" in rig.render("butane").stderr
+
+
+def test_near_misses_of_a_failed_boot_pass(rig):
+    rig.snippets(f"""{HEAD}
+ignition: {{config: {{merge: [{{inline: '{{"ignition": {{"version": "3.3.0"}}}}'}}]}}}}
+storage:
+  files:
+    - {{path: /usr/share/oem/grub.cfg, contents: {{inline: "!!binary"}}}}
+    - path: /library/a
+      contents: {{{GZIPPED}, verification: {{hash: sha256-{hashlib.sha256(b"a").hexdigest()}}}}}
+""")
+    assert files(rig.ignition())["/usr/share/oem/grub.cfg"] == b"!!binary"
+
+
+@pytest.mark.parametrize("mounted", [False, True])
+def test_images_on_a_filesystem_that_no_unit_mounts_are_warned_of(rig, mounted):
+    filesystem = f"{{device: /dev/sdb, format: ext4, path: /opt, with_mount_unit: {mounted}}}"
+    rig.snippets(f"{HEAD}storage: {{filesystems: [{filesystem}]}}")
+    assert ("a.yaml:3:25: images are written to /opt" in rig.render("ignition").stderr) != mounted
