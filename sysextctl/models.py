@@ -82,6 +82,7 @@ def _decode(node: Node, kind: Any, name: str) -> Any:
 def _convert(node: Node, kind: Any, name: str) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any:
+        _refuse_old_booleans(node)
         return node.to_python()
     if kind is Node:
         return node
@@ -130,6 +131,16 @@ def _scalar(text: str, kind: Any, name: str) -> Any:
         if spelling.lower() == text.lower():
             return value
     raise InputError(f"{name} cannot be '{text}'", remedy=did_you_mean(text, choices))
+
+
+def _refuse_old_booleans(node: Node) -> None:
+    """Kubernetes reads them as booleans and YAML 1.2 as text, and no type says which is meant."""
+    if not isinstance(node.value, str):
+        for item in node.value.values() if isinstance(node.value, dict) else node.value:
+            _refuse_old_booleans(item)
+    elif node.plain and node.value.lower() in ("yes", "no", "on", "off"):
+        remedy = "write true or false, or put it in quotes"
+        raise InputError(f"'{node.value}' could be text or a boolean", place=node.place, remedy=remedy)
 
 
 def _mapping(pairs: dict[str, Node], key_kind: Any, value_kind: Any) -> dict[Any, Any]:

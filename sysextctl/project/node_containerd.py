@@ -37,6 +37,9 @@ def _parse_ca_path(text: str) -> str:
 
 
 def _parse_url(text: str) -> str:
+    if re.match("https?://[^/]*@", text):
+        cause = "a registry's URL cannot hold credentials: containerd would not use them"
+        raise InputError(cause, remedy="give pods imagePullSecrets, or use a kubelet credential provider")
     if re.search("%(?![0-9A-Fa-f]{2})", parse_http_url(text)):
         raise InputError("the URL has a % that starts no escape", remedy="write % as %25")
     return text

@@ -17,6 +17,8 @@ ENVIRONMENT_PATH = "/etc/sysconfig/kubelet"
 CONFIG_FOLDER = "/etc/kubernetes/kubelet.conf.d"
 
 _HEADER = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+# The kubelet does not start on a number in these, and `cpu: 1` is how people write a quantity.
+_TEXT_MAPS = ("kubeReserved", "systemReserved", "evictionHard", "evictionSoft", "evictionMinimumReclaim")
 
 
 def kubelet_config(project: Project, kubernetes: Choice | None) -> NodeConfig:
@@ -56,5 +58,8 @@ def _config_text(project: Project, place: Place) -> str:
     for key, value in _HEADER.items():
         if config[key] != value:
             raise InputError(f"{key} must be {value}", place=place.at(key), remedy="or leave it out")
+    for key in _TEXT_MAPS:
+        if isinstance(amounts := config.get(key), dict):
+            config[key] = {name: str(v) if type(v) in (int, float) else v for name, v in amounts.items()}
     # JSON leaves no doubt about any value's type, and the kubelet may read it as YAML.
     return json_as_yaml(json.dumps(config, ensure_ascii=False)) + "\n"

@@ -116,6 +116,8 @@ def test_kubelet_config_adds_to_kubeadms(rig):
     ("kubelet", "words"),
     [
         ("{flags: {config: /a}}", "would replace kubeadm's own"),
+        ("{config: {failSwapOn: no}}", "'no' could be text or a boolean"),
+        ("{config: {authentication: {anonymous: {enabled: Off}}}}", "write true or false"),
         ("{flags: {v: 1, --v: 2}}", "another spelling"),
         ("{flags: {'a=b': c}}", "not a flag's name"),
         ("{config: {kind: Pod}}", "kind must be KubeletConfiguration"),
@@ -125,3 +127,15 @@ def test_kubelet_config_adds_to_kubeadms(rig):
 def test_kubelet_refusals(rig, kubelet, words):
     rig.project(f"kubelet: {kubelet}")
     assert "sysext.yaml:5: " in (error := rig.refusal()) and words in error
+
+
+def test_the_kubelets_quantities_are_text(rig):
+    rig.project("kubelet: {config: {kubeReserved: {cpu: 0.5, pid: 1000, memory: 1Gi}, providerID: 'no'}}")
+    config = json.loads(files(rig.ignition())["/etc/kubernetes/kubelet.conf.d/50-sysextctl.conf"])
+    assert config["kubeReserved"] == {"cpu": "0.5", "pid": "1000", "memory": "1Gi"}
+    assert config["providerID"] == "no"
+
+
+def test_a_mirrors_password_is_not_sent_to_netrc(rig):
+    rig.project({"containerd": {"registries": [{"upstream": "a", "hosts": [{"url": "https://u:p@a"}]}]}})
+    assert "imagePullSecrets" in rig.refusal()
