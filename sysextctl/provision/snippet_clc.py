@@ -15,7 +15,7 @@ from sysextctl.yamlfile import Node
 
 _NETWORK_FOLDER = "/etc/systemd/network"
 _MOUNT_FOLDER = "/mnt/ignition"  # Ignition 3 must mount a filesystem somewhere to write to it
-_SHORTHANDS = ("docker", "etcd", "flannel", "locksmith", "update")
+SHORTHANDS = ("docker", "etcd", "flannel", "locksmith", "update")
 _TYPE_GUIDS = {
     "linux_filesystem_data": "0fc63daf-8483-4772-8e79-3d69d8477de4",
     "raid_containing_root": "be9067b9-ea49-4f15-b4f6-f36f8c9e1818",
@@ -166,7 +166,7 @@ class Document(Part, frozen=True, kw_only=True):
 
 
 def read_clc(root: Node, local: LocalFiles) -> NodeConfig:
-    for key in _SHORTHANDS:
+    for key in SHORTHANDS:
         if isinstance(root.value, dict) and key in root.value:
             cause = f"the section '{key}' exists only in the old transpiler"
             raise InputError(cause, place=root.place.at(key), remedy="write its file or drop-in instead")

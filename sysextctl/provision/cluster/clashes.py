@@ -11,6 +11,7 @@ from typing import Any
 from sysextctl.errors import NOWHERE, InputError, Place
 from sysextctl.provision.cluster.bakery import path_of
 from sysextctl.provision.cluster.splice import child, items_at, text_at
+from sysextctl.provision.rules import is_read_only
 from sysextctl.yamlfile import Node
 
 _KINDS = {"files": "file", "links": "link", "directories": "directory"}
@@ -100,7 +101,7 @@ def _check_path(claim: Claim, place: Place) -> None:
     if not claim.path.startswith(("/", "${")):
         cause = f"the path '{claim.path}' is not absolute" if claim.path else f"this {claim.kind} has no path"
         raise InputError(cause, place=place, remedy="give it a `path` that starts with /")
-    if claim.path.startswith("/usr/") and not claim.path.startswith("/usr/share/oem/"):
+    if is_read_only(claim.path):
         raise InputError(
             f"{claim.path} is on Flatcar's read-only /usr, and writing there aborts the boot",
             place=place,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sysextctl.errors import InputError, Place
-from sysextctl.provision.cluster import bakery, clashes
+from sysextctl.provision.cluster import bakery, clashes, pitfalls
 from sysextctl.provision.cluster.splice import (
     Editor,
     Steps,
@@ -60,12 +60,14 @@ def merge_config(
     clashes.check_claims(claims, bootstrap.place())
 
     _add(editor, (0,), theirs, ours)
+    warnings = tuple(pitfalls.check_bootstrap(bootstrap.spec, theirs, ours))
     _prune(editor)
     replaced.sort(key=lambda entry: entry.place.line)
     return Merged(
         editor.text,
         tuple(f"{entry.place}: replaced {entry.what}" for entry in replaced),
-        tuple(
+        warnings
+        + tuple(
             f"{file.place}: nothing verifies {bakery.path_of(file)}; list its extension in the project "
             "file, or give it a sha512"
             for file in items_at(theirs, "storage", "files")

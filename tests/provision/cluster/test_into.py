@@ -138,6 +138,7 @@ PINNED = """
       links:
       - {path: /etc/extensions/kubernetes.raw, target: /opt/mine.raw}
     """
+STRICT = "      strict: true\n"
 REFUSALS = [
     (HEAD + "  verbosity: 1\n", "t.yaml:4: KubeadmConfig a is not for Ignition"),
     (HEAD + "  format: cloud-config\n", "t.yaml:5: KubeadmConfig a is not for Ignition"),
@@ -168,6 +169,25 @@ REFUSALS = [
         with_config("storage:\n  files:\n  - {path: /a, contents: {source: 'data:,a'}}"),
         "t.yaml:11: this is Butane",
     ),
+    (IGNITION + "  files:\n  - path: /lib/a\n", "t.yaml:7: /lib/a is on Flatcar's read-only"),
+    (IGNITION + "  files:\n  - path: /etc/hosts\n    append: true\n", "t.yaml:8: with Ignition"),
+    (
+        IGNITION + "  diskSetup:\n    partitions: [{device: /dev/a, layout: true}]\n",
+        "t.yaml:7: Cluster API gives",
+    ),
+    (
+        with_config(
+            "storage: {filesystems: [{mount: {device: /dev/a}}]}",
+            "  diskSetup: {filesystems: [{device: /dev/a}]}\n",
+        ),
+        "t.yaml:9: /dev/a is also listed among the filesystems at t.yaml:10",
+    ),
+    (
+        with_config(PINNED.replace("sha512", "sha256").replace("kubernetes.raw", "mine.raw")),
+        "t.yaml:12: Cluster API cannot read this hash",
+    ),
+    (with_config("storage: {files: [{path: /a}]}", STRICT), "t.yaml:9: `strict: true` needs a mode"),
+    (with_config("kernel_arguments: {}", STRICT), "t.yaml:9: additionalConfig has the unknown key"),
     (with_config("storage:\n  files: 3"), "t.yaml:10: 'files' must be a list"),
     (with_config("storage: text"), "t.yaml:9: 'storage' must be a mapping"),
     (with_config("a: 1\n b: ["), "t.yaml:10: invalid YAML"),
@@ -182,3 +202,23 @@ REFUSALS = [
 def test_refusals_name_the_line_and_lose_nothing(rig, text, message):
     assert message in into(rig, text, "--arch=arm64", "--in-place", status=2).stderr
     assert Path("t.yaml").read_text() == text
+
+
+def test_what_probably_fails_on_the_node_is_warned_of(rig):
+    spec = """\
+  diskSetup: {filesystems: [{device: /dev/a, label: data}]}
+  mounts:
+  - [data, /srv]
+  - [LABEL=data, /var/data]
+  joinConfiguration: {nodeRegistration: {name: '{{ ds.meta_data["local_hostname"] }}'}}
+"""
+    config = "{locksmith: {group: a}, storage: {files: [{path: /a, content: b}]}}"
+    warnings = re.findall(r"warning: t.yaml:(\d+): (.*)", into(rig, with_config(config, spec)).stderr)
+    assert [line for line, _ in warnings] == ["9", "13", "14"]
+    assert "did you mean 'contents'" in warnings[0][1]
+
+
+def test_a_snippet_cannot_take_a_disk_that_the_template_has(rig):
+    rig.snippets("storage: {disks: [{device: /dev/a, partitions: [{number: 2}]}]}")
+    error = into(rig, with_config("storage: {disks: [{device: /dev/a}]}"), status=2).stderr
+    assert "t.yaml:9: /dev/a is also listed among the disks by a snippet" in error
