@@ -70,6 +70,21 @@ def test_one_config_has_the_hashes_of_both_architectures(rig):
         assert hashlib.sha256(image.read_bytes()).hexdigest().encode() in files[script]
 
 
+def test_a_running_node_takes_a_new_revision_and_restarts_its_units(rig, machine, server):
+    server.folder = Path("dist").resolve()
+    rig.project(url=server.url)
+    for releases, label in ((["2.3.4"], "2.3.4"), (["2.3.4", "2.3.4 1"], "2.3.4-r1")):
+        rig.release("containerd", releases)
+        _, files, units = rendered(rig, "containerd")
+        for path, data in files.items():
+            machine.write(path, machine.rooted(data.decode()).encode())
+        machine.units = {name: {"contents": unit["content"]} for name, unit in units.items()}
+        machine.finish(machine.start_unit("sysextctl-fetch.service", machine="aarch64"))
+        assert machine.active("containerd") == f"containerd-{label}-arm64.raw"
+    assert machine.calls().count("restart --no-block containerd.service") == 2
+    assert (machine / "/etc/extensions/containerd-flatcar.raw").readlink() == Path("/dev/null")
+
+
 def test_signatures_updates_and_snippets(rig):
     dropin = (
         BUTANE + "systemd: {units: [{name: other.service, dropins: [{name: a.conf, contents: '[Unit]'}]}]}"
