@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from sysextctl.builder.checks import rules
 from sysextctl.builder.checks.findings import Finding, Rule
@@ -15,6 +16,7 @@ from sysextctl.errors import abridged
 
 _NOT_FOR_THE_CPU = ("/usr/lib/debug", "/usr/lib/firmware")
 _PORTABLE_MACHINES = ("bpf", "none")
+_ENV_OPTIONS_WITH_VALUE = ("-u", "--unset", "-C", "--chdir", "-a", "--argv0")
 _SHEBANG_BYTES = 256  # all that Linux reads
 
 
@@ -157,8 +159,15 @@ def check_scripts(node: Node) -> Iterator[Finding]:
         elif not words or not words[0].startswith("/"):
             yield rule.broken(entry.path, "has no absolute path on its #! line")
         else:
-            through_env = posixpath.basename(words[0]) == "env"
-            named = [word for word in words[1:] if through_env and word[0] != "-" and "=" not in word]
+            arguments = words[1:] if posixpath.basename(words[0]) == "env" else []
+            if len(arguments) > 1 and not re.match("-[iv]*S|--split-string", arguments[0]):
+                yield rule.broken(entry.path, "gives env several words, which it takes as one without -S")
+                continue
+            named = [
+                word
+                for before, word in pairwise(["", *arguments])
+                if word[0] != "-" and "=" not in word and before not in _ENV_OPTIONS_WITH_VALUE
+            ]
             for command in (words[0], *named[:1]):
                 found = node.command(command)
                 if not found.runnable:

@@ -32,6 +32,7 @@ class Unit:
     name: str
     path: str = ""  # empty if the tree only adds to a unit from elsewhere
     settings: dict[tuple[str, str], list[Setting]] = field(default_factory=dict)
+    bad_header: str = ""  # the place of a section header without its ], which ends the reading of a file
 
     def all(self, section: str, *keys: str) -> list[Setting]:
         return [setting for key in keys for setting in self.settings.get((section, key), ())]
@@ -49,6 +50,9 @@ class Unit:
 
     def read(self, entry: Entry) -> None:
         for section, key, value, line in _assignments(entry.read(limits.MIB).decode("utf-8-sig", "replace")):
+            if not section and key.startswith("["):
+                self.bad_header = self.bad_header or f"{entry.path}:{line}"
+                break
             values = self.settings.setdefault((section, key), [])
             if value:
                 values.append(Setting(value, f"{entry.path}:{line}"))
@@ -107,7 +111,9 @@ def _assignments(text: str) -> Iterator[tuple[str, str, str, int]]:
             pieces.append(raw[:-1])
             continue
         line, pieces = " ".join([*pieces, raw]).strip(), []
-        if line.startswith("["):
+        if line.startswith("[") and not line.endswith("]"):
+            yield "", line, "", start
+        elif line.startswith("["):
             section = line.strip("[]")
         elif "=" in line:
             key, _, value = line.partition("=")

@@ -18,6 +18,7 @@ _OTHER_ROOT_KEYS = ("RootDirectory", "RootImage", "ExtensionImages", "ExtensionD
 _MOUNT_KEYS = ("BindPaths", "BindReadOnlyPaths", "MountImages")
 _GUARD_KEYS = ("ConditionPathExists", "ConditionFileIsExecutable", "ConditionFileNotEmpty")
 _SHIPPED_TYPES = (".service", ".socket", ".timer", ".path", ".target")  # generators make the others
+_TRIGGER_KEYS = {"Socket": ("Listen",), "Timer": ("On",), "Path": ("Path", "DirectoryNotEmpty")}
 _TRUE = ("1", "yes", "y", "true", "t", "on")
 
 
@@ -26,8 +27,12 @@ def check_units(node: Node) -> Iterator[Finding]:
     for unit in units.values():
         yield from _commands(node, unit)
         yield from _dependencies(node, unit)
-        if unit.path and unit.name.endswith(".service"):
+        if unit.bad_header:
+            yield rules.UNIT_INVALID.broken(unit.bad_header, "starts a section header, but does not end in ]")
+        elif unit.path and unit.name.endswith(".service"):
             yield from _service(unit)
+        elif unit.path:
+            yield from _trigger(unit)
     yield from _starts(node, units)
 
 
@@ -78,6 +83,17 @@ def _service(unit: Unit) -> Iterator[Finding]:
         yield rules.UNIT_INVALID.broken(unit.all("Service", "ExecStart")[-1].place, message)
     elif kind == "oneshot" and (restart := unit.last("Service", "Restart")) in ("always", "on-success"):
         yield rules.UNIT_INVALID.broken(unit.path, f"is oneshot, which rules out Restart={restart}")
+    elif kind == "dbus" and not unit.all("Service", "BusName"):
+        yield rules.UNIT_INVALID.broken(unit.path, "has Type=dbus, but no BusName=")
+
+
+def _trigger(unit: Unit) -> Iterator[Finding]:
+    section = unit.name.rpartition(".")[2].title()
+    if starts := _TRIGGER_KEYS.get(section):
+        keys = [key for each, key in unit.settings if each == section and key.startswith(starts)]
+        if not unit.all(section, *keys):
+            message = f"has nothing to wait for: no {starts[0]}...= in a [{section}] section"
+            yield rules.UNIT_INVALID.broken(unit.path, message)
 
 
 def _triggered(unit: Unit) -> list[Setting]:

@@ -136,6 +136,21 @@ ON_THE_PROFILE = [
     ),
     ("warning unit-command", service("ExecStart=a") | script("echo"), service("ExecStart=a") | binary()),
     ("not-checked unit-command", service("ExecStart=/usr/bin/odd"), service("ExecStart=/usr/bin/containerd")),
+    (
+        "error script-interpreter",
+        script("#!/usr/bin/env bash -e\n"),
+        script("#!/usr/bin/env -S -u A bash -e\n"),
+    ),
+    ("error unit-invalid", runs("[Install] # at boot"), runs("[Install] ")),
+    ("error unit-invalid", runs("Type=dbus"), runs("Type=dbus", "BusName=org.example.A")),
+    *(
+        (
+            "error unit-invalid",
+            runs() | {f"{UNITS}a.{kind}": f"[Unit]\n{line}\n"},
+            runs() | {f"{UNITS}a.{kind}": f"[{kind.title()}]\n{line}\n"},
+        )
+        for kind, line in (("timer", "OnBootSec=1"), ("socket", "ListenStream=1"), ("path", "PathExists=/a"))
+    ),
     ("error unit-invalid", service("execstart=/bin/sh"), service("RemainAfterExit=yes", "ExecStop=/bin/sh")),
     (
         "error unit-invalid",
@@ -202,8 +217,8 @@ ON_THE_LISTING = [
     ),
     (
         "error unit-dependency",
-        {UNITS + "b.timer": "[Timer]"} | runs(),
-        {UNITS + "b.timer": "[Timer]\nUnit=a.service"} | runs(),
+        {UNITS + "b.timer": "[Timer]\nOnBootSec=1"} | runs(),
+        {UNITS + "b.timer": "[Timer]\nOnBootSec=1\nUnit=a.service"} | runs(),
     ),
     ("error unit-dependency", runs("EnvironmentFile=/usr/share/a"), runs("EnvironmentFile=-/usr/share/a")),
     (
