@@ -23,6 +23,10 @@ def check_bootstrap(spec: Node | None, config: Node | None, ours: Mapping[str, A
     _check_spec(spec)
     _check_devices(spec, config, ours)
     _check_hashes(config)
+    for unit in ours.get("systemd", {}).get("units", ()):
+        if unit["name"] == "kubeadm.service" and ("contents" in unit or unit.get("mask")):
+            cause = "a snippet of the project file replaces kubeadm.service, which Cluster API writes"
+            raise InputError(cause, place=spec.place if spec else None, remedy="add a drop-in instead")
     is_strict = text_at(spec, "ignition", "containerLinuxConfig", "strict") == "true"
     for place, cause, remedy in _unknown_keys(config, Document):
         if is_strict:

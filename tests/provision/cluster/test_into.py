@@ -222,3 +222,8 @@ def test_a_snippet_cannot_take_a_disk_that_the_template_has(rig):
     rig.snippets("storage: {disks: [{device: /dev/a, partitions: [{number: 2}]}]}")
     error = into(rig, with_config("storage: {disks: [{device: /dev/a}]}"), status=2).stderr
     assert "t.yaml:9: /dev/a is also listed among the disks by a snippet" in error
+
+
+def test_a_snippet_cannot_replace_cluster_apis_unit(rig):
+    rig.snippets("systemd: {units: [{name: kubeadm.service, contents: '[Unit]'}]}")
+    assert "replaces kubeadm.service" in into(rig, IGNITION, status=2).stderr
