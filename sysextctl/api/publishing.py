@@ -124,6 +124,11 @@ def withdraw_images(
             raise InputError(f"{text} is not published", place=publishers[name].shelf.place, remedy=remedy)
         chosen |= {image.file: image for image in named}
     indexes = store.change({publisher: Change(withdraw=chosen) for publisher in publishers.values()})
+    for later in (image for index in indexes.values() for image in index.images if image.offered):
+        if any(_revises(later, image) for image in chosen.values()):
+            store.settings.progress.warn(
+                f"{later.file} is still offered; if it is bad too, withdraw {later.name}@{later.label}"
+            )
     reported = [
         _reported(index, image, "skipped" if chosen[image.file].withdrawn else "withdrawn")
         for index in indexes.values()
@@ -249,6 +254,11 @@ def _trusted(signer: Signer | None, named: StrPath | None, keys: Path | None, se
         raise InputError(f"the project's keyring {cause}", remedy=remedy)
     settings.progress.warn(f"the project's keyring {cause}")
     return signer.keyring
+
+
+def _revises(later: Image, image: Image) -> bool:
+    same = (later.name, later.version, later.architecture) == (image.name, image.version, image.architecture)
+    return same and later.revision > image.revision
 
 
 def _reported(index: Index, image: Image, status: Status) -> PublishedImage:

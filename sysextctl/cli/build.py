@@ -64,7 +64,9 @@ def build_command(as_json: bool, **arguments: Any) -> None:
     for item in built:
         status = "built" if item.rebuilt else "up to date"
         status += "; not signed yet" if item.image.awaits_signature else ""
-        status += "" if item.image.offered else "; a pre-release, so not offered as an update"
+        if not item.image.offered:
+            reason = "withdrawn" if item.image.withdrawn else "a pre-release"
+            status += f"; {reason}, so not offered as an update"
         rows.append((item.path, human_size(item.image.size), item.image.sha256[:12], status))
     return print_table(("image", "size", "sha256", "status"), rows)
 

@@ -159,6 +159,20 @@ def test_withdrawing_names_exactly_one_revision(store, shelf, publish, built, ru
     assert store.offered() == {OLD}
 
 
+def test_withdrawing_says_that_a_later_revision_stays(store, publish, run, keys):
+    Path("recipes/demo").mkdir(parents=True)
+    Path("recipes/demo/recipe.yaml").write_text(
+        "{name: demo, description: A demo, files: [{to: /usr/share/demo, text: new}]}"
+    )
+    Path("sysext.yaml").write_text("extensions: {demo: [2.0.0, {version: 2.0.0, revision: 1}]}")
+    run("build", "--arch", "arm64")
+    publish(store, "dist")
+    assert "demo@2.0.0-r1" in run("withdraw", store.destination, "demo@2.0.0", "--keys", keys).stderr
+    assert "warning" not in run("withdraw", store.destination, "demo@2.0.0-r1", "--keys", keys).stderr
+    rebuilt = run("build", "--arch", "arm64", "--out", store.destination, "--keys", keys).stdout
+    assert rebuilt.count("withdrawn, so not offered") == 2
+
+
 def test_a_flat_manifest_of_another_tool_is_kept(store, shelf, publish, built):
     theirs = f"{'0' * 64}  other-1.0-x86-64.raw\n"
     (shelf / "../SHA256SUMS").write_text(theirs)
