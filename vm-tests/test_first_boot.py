@@ -11,6 +11,8 @@ from sysextctl.vm.server import GUEST_URL
 EXTENSIONS = ("kubernetes", "containerd", "node-exporter")
 HOSTS_FILE = "/etc/containerd/certs.d/registry.example.org/hosts.toml"
 MIRROR = "http://127.0.0.1:5000"
+CONFIGZ = "curl -fksS https://127.0.0.1:10250/configz"
+AWKWARD = "a \"b\" 'c' \\ \\n $HOME ${X} `d` 100% %h é #x"
 
 
 def butane(files):
@@ -46,7 +48,7 @@ NODE = {
             {"upstream": "registry.example.org", "hosts": [{"url": MIRROR}], "readinessProbe": True}
         ],
     },
-    "kubelet": {"flags": {"max-pods": "37"}},
+    "kubelet": {"flags": {"max-pods": "37", "provider-id": AWKWARD}, "config": {"podPidsLimit": 4321}},
     "snippets": {"all": ["sysctl.yaml"], "worker": ["kubelet.yaml"]},
 }
 # They run in this order. The mirror is a static pod on the node itself.
@@ -63,7 +65,9 @@ PROBES = [
     {"name": "metrics", "http": "http://127.0.0.1:9100/metrics", "expect": "node_exporter_build_info"},
     {"name": "the kubelet listens", "tcp": "10250", "timeout": 120},
     {"name": "the kubelet runs", "unit": "kubelet.service"},
-    shell("the kubelet flag", "curl -fksS https://127.0.0.1:10250/configz", expect='"maxPods":37'),
+    shell("the kubelet flag", CONFIGZ, expect='"maxPods":37'),
+    shell("a flag stays text", f"{CONFIGZ} | jq -r .kubeletconfig.providerID", expect=AWKWARD, timeout=20),
+    shell("the kubelet config", CONFIGZ, expect='"podPidsLimit":4321', timeout=20),
     shell(
         "no hosts.toml yet", f"systemctl is-active sysextctl-registries && test ! -e {HOSTS_FILE}", timeout=10
     ),

@@ -79,6 +79,10 @@ def test_updates_arrive_tampering_is_refused_and_rollback_works(boot, workshop):
         assert update(node)[0] == 0
         assert state(node) == first
 
+        store = workshop.folder / "store"
+        workshop.cli("publish", workshop.out, store, "--keys", "keys")
+        earlier_signature = (store / "hello/SHA256SUMS.gpg").read_bytes()
+
         release(workshop, "1.0.1")
         for folder, refusal in tampered_copies(workshop):
             node.serve(folder)
@@ -87,9 +91,16 @@ def test_updates_arrive_tampering_is_refused_and_rollback_works(boot, workshop):
             assert re.search(refusal, log), log
             assert state(node) == first
 
-        node.serve(workshop.out)
+        # Between a publisher's writes of the manifest and its signature, the node refuses; then it succeeds.
+        workshop.cli("publish", workshop.out, store, "--keys", "keys")
+        (store / "hello/SHA256SUMS.gpg").write_bytes(earlier_signature)
+        node.serve(store)
+        status, log = update(node)
+        assert (status != 0, "BAD signature" in log, state(node)) == (True, True, first), log
+        workshop.cli("republish", store, "--keys", "keys")
         assert update(node)[0] == 0
         assert state(node) == (image("1.0.1"), [image("1.0.0"), image("1.0.1")], True)
+        node.serve(workshop.out)
         assert node.sh("hello") == "1.0.0 r0"
         node.reboot()
         assert node.sh("hello") == "1.0.1 r0"

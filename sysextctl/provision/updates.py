@@ -14,14 +14,16 @@ UPDATE_TIMER = "sysextctl-update.timer"
 UPDATE_SCRIPT = f"{OWN_FOLDER}/update.sh"
 
 # One extension's failure must not keep the others from their updates. The keys are fetched again after an
-# update, in case a release with a new certificate came out in between.
+# update, in case a release with a new certificate came out in between. If that fails, the mark in /run
+# makes the next run ask for the reboot.
 _SCRIPT = f"""\
 status=0
 for name; do
   link={active_link("$name")}
   old=$(readlink -e "$link") || {{ echo "$name is not installed"; status=1; continue; }}
   bash {KEYS_SCRIPT} "$name" && /usr/lib/systemd/systemd-sysupdate -C "$name" update || status=1
-  [ "$(readlink -f "$link")" = "$old" ] && continue
+  [ "$(readlink -f "$link")" = "$old" ] || touch "/run/sysextctl-moved-$name"
+  [ -e "/run/sysextctl-moved-$name" ] || continue
   bash {KEYS_SCRIPT} "$name" && touch /run/reboot-required || status=1
 done
 exit $status
