@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sysextctl.builder import sbom
+from sysextctl.builder.assemble import generated_files
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.profile import DEFAULT_HOST, load_profile
 from sysextctl.builder.checks.run import check_image, check_membership, require_known_rules
@@ -21,6 +22,10 @@ _MOST_SHOWN = 20
 def check_tree(plan: Plan, tree: Tree, progress: Progress) -> None:
     """Runs while the tree is being packed. Raises BuildError."""
     require_known_rules(plan.recipe.waive, plan.recipe.place.at("waive"))
+    generated = generated_files(plan)
+    if all(entry.kind == "directory" or entry.path in generated for entry in tree.values()):
+        remedy = "give the recipe `sources`, or a `files/` folder, and check each `when`"
+        progress.warn(f"{plan.recipe.place}: {plan.file} installs nothing\n  hint: {remedy}")
     findings = check_image(_subject(plan, tree), load_profile(DEFAULT_HOST, plan.architecture))
     _report(plan, tree, findings, progress)
 

@@ -1,13 +1,22 @@
 """Whether the image's units would start, and could run their commands."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from sysextctl.builder.checks import rules
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.metadata import release_fields
 from sysextctl.builder.checks.paths import Resolved, is_below
 from sysextctl.builder.checks.subject import COMMAND_FOLDERS, Node
-from sysextctl.builder.checks.unit_files import UNIT_FOLDERS, Setting, Unit, programs, read_units, template_of
+from sysextctl.builder.checks.unit_files import (
+    UNIT_FOLDERS,
+    Setting,
+    Unit,
+    has_open_quote,
+    programs,
+    read_units,
+    template_of,
+)
 from sysextctl.builder.elf import MAGIC
 
 _EXEC_KEYS = [
@@ -24,9 +33,10 @@ _TRUE = ("1", "yes", "y", "true", "t", "on")
 
 def check_units(node: Node) -> Iterator[Finding]:
     units = read_units(node.subject.tree)
+    shipped = [unit.name for unit in units.values() if unit.path]
     for unit in units.values():
         yield from _commands(node, unit)
-        yield from _dependencies(node, unit)
+        yield from _dependencies(node, unit, shipped)
         if unit.bad_header:
             yield rules.UNIT_INVALID.broken(unit.bad_header, "starts a section header, but does not end in ]")
         elif unit.path and unit.name.endswith(".service"):
@@ -44,6 +54,8 @@ def _commands(node: Node, unit: Unit) -> Iterator[Finding]:
         folder for setting in unit.all(section, "ExecSearchPath") for folder in setting.value.split(":")
     ]
     for line, place in unit.all(section, *_EXEC_KEYS):
+        if has_open_quote(line):
+            yield rules.UNIT_INVALID.broken(place, "has a quote that is never closed")
         for prefixes, program in programs(line):
             what = f"runs {program}"
             if "%" in program or "|" in prefixes or unit.all(section, *_OTHER_ROOT_KEYS):
@@ -106,7 +118,7 @@ def _triggered(unit: Unit) -> list[Setting]:
     return [Setting(named or f"{stem}{per_connection}.service", unit.path)]
 
 
-def _dependencies(node: Node, unit: Unit) -> Iterator[Finding]:
+def _dependencies(node: Node, unit: Unit, shipped: list[str]) -> Iterator[Finding]:
     rule = rules.UNIT_DEPENDENCY
     for name, place in unit.names("Unit", "Upholds", "Requires", "Requisite", "BindsTo") + _triggered(unit):
         if "%" in name or not name.endswith(_SHIPPED_TYPES):
@@ -114,7 +126,9 @@ def _dependencies(node: Node, unit: Unit) -> Iterator[Finding]:
         folders = ("/etc/systemd/system", *UNIT_FOLDERS)
         found = [node.resolve(f"{folder}/{each}") for folder in folders for each in (name, template_of(name))]
         if not any(each.entry for each in found):
-            yield node.missing(rule, place, f"needs {name}", Resolved(name, None, found[-1].certain))
+            like = get_close_matches(name, shipped, n=1, cutoff=0.85)
+            what = f"needs {name} (did you mean {like[0]}?)" if like else f"needs {name}"
+            yield node.missing(rule, place, what, Resolved(name, None, found[-1].certain))
     for path, place in unit.all("Service", "EnvironmentFile"):
         if is_below(path, "/usr") and not set(path) & set("%*?[") and not (file := node.resolve(path)).entry:
             yield node.missing(rule, place, f"reads {path}", file)

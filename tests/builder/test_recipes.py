@@ -233,3 +233,15 @@ def test_containerd_1_keeps_its_older_shims(run, server, version, runc):
     files = image_files(f"dist/containerd/containerd-{version}-arm64.raw")
     assert {Path(path).name for path in files if path.startswith("/usr/bin/")} == {*kept, "runc"}
     assert b"\nversion = 2\n" in files["/usr/share/containerd/config.toml"][1]
+
+
+def test_an_image_that_installs_nothing_is_warned_of(run):
+    write_recipe("files: [{to: /usr/share/a, text: a, when: '>=2'}]")
+    assert "agent-1-arm64.raw installs nothing" in run("build", "agent@1").stderr
+    assert "installs nothing" not in run("build", "agent@2").stderr
+
+
+def test_a_mistyped_unit_in_start_gets_a_suggestion(run):
+    unit = {"files/usr/lib/systemd/system/agent.service": "[Service]\nExecStart=/bin/sh\n"}
+    write_recipe("start: [agnet.service]", files=unit)
+    assert "needs agnet.service (did you mean agent.service?)" in run("build", "agent@1").stderr

@@ -142,6 +142,11 @@ ON_THE_PROFILE = [
         script("#!/usr/bin/env -S -u A bash -e\n"),
     ),
     ("error unit-invalid", runs("[Install] # at boot"), runs("[Install] ")),
+    (
+        "error unit-invalid",
+        service("ExecStart=/bin/sh -c 'echo it's'"),
+        service(r"""ExecStart=/bin/sh -c "echo it's" 'a \' b' \""""),
+    ),
     ("error unit-invalid", runs("Type=dbus"), runs("Type=dbus", "BusName=org.example.A")),
     *(
         (
