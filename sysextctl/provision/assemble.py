@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 
 from sysextctl.builder.transfers import active_link, store_folder
+from sysextctl.errors import InputError
 from sysextctl.progress import SILENT, Progress
 from sysextctl.provision.containerd import config_version, containerd_config, containerd_settings
 from sysextctl.provision.images import image_config
-from sysextctl.provision.kubelet import kubelet_config
+from sysextctl.provision.kubelet import cgroup_driver, kubelet_config
 from sysextctl.provision.merge import merge
 from sysextctl.provision.model import NodeConfig, Resource
 from sysextctl.provision.plan import NodePlan
@@ -48,6 +49,8 @@ def assemble(
         progress.warn(
             f"{project.node.kubelet.place}: this node has no kubernetes extension to read `kubelet:`"
         )
+    if with_containerd and plan.choice("kubernetes"):
+        _compare_cgroup_drivers(plan, progress)
     snippets = load_snippets(project, plan.role)
     for part in (part for snippet in snippets for part in snippet.walk()):
         if isinstance(part, Resource) and is_unverified(part):
@@ -56,6 +59,28 @@ def assemble(
     check_disks(config)
     _warn_of_unmounted_images(config, plan, progress)
     return config
+
+
+def _compare_cgroup_drivers(plan: NodePlan, progress: Progress) -> None:
+    """No pod starts if they differ. A snippet may set either, so only a stated clash is an error."""
+    containerd, kubelet = containerd_settings(plan.project), cgroup_driver(plan.project)
+    if containerd and kubelet and kubelet[0] != containerd.cgroup_driver:
+        raise InputError(
+            f"the kubelet's cgroup driver is {kubelet[0]}, but containerd's is {containerd.cgroup_driver} "
+            f"({containerd.place.at('cgroupDriver')})",
+            place=kubelet[1],
+            remedy="give both the same; pods do not start otherwise",
+        )
+    if containerd and not kubelet and containerd.cgroup_driver != "systemd":
+        progress.warn(
+            f"{containerd.place.at('cgroupDriver')}: kubeadm gives the kubelet the systemd driver; "
+            f"set `cgroupDriver: {containerd.cgroup_driver}` in `kubelet.config` too"
+        )
+    if kubelet and not containerd and kubelet[0] != "systemd":
+        progress.warn(
+            f"{kubelet[1]}: containerd uses the systemd driver; "
+            f"set `cgroupDriver: {kubelet[0]}` under `containerd:` too"
+        )
 
 
 def _warn_of_unmounted_images(config: NodeConfig, plan: NodePlan, progress: Progress) -> None:

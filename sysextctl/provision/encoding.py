@@ -56,9 +56,9 @@ def parse_mode(text: str) -> int:
 
 
 def _is_usual(mode: int) -> bool:
-    """The owner can read, and nobody may do more than the class before."""
+    """The owner can read, nobody may do more than the class before, and a program's writers may run it."""
     user, group, other = mode >> 6 & 7, mode >> 3 & 7, mode & 7
-    readable = all(bits in (0, 1, 4, 5, 6, 7) for bits in (group, other))
+    readable = all(bits in (0, 1, 4, 5, 7 if user & 1 else 6) for bits in (group, other))
     return mode <= 0o777 and user >= 4 and readable and not group & ~user and not other & ~group
 
 

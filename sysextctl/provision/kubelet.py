@@ -35,7 +35,7 @@ def kubelet_config(project: Project, kubernetes: Choice | None) -> NodeConfig:
             raise InputError(cause, place=place, remedy="use `flags:`")
         if known and versions.in_range(known, "<1.30"):
             environment = "KUBELET_CONFIG_DROPIN_DIR_ALPHA=on\n"
-        files.append(File.of(f"{CONFIG_FOLDER}/50-sysextctl.conf", _config_text(project, place), place))
+        files.append(File.of(f"{CONFIG_FOLDER}/50-sysextctl.conf", _config_text(project), place))
     if flags:
         words = " ".join(_word(f"--{name}={value}") for name, value in flags.items())
         escaped = re.sub(r'["\\`$]', r"\\\g<0>", words)
@@ -44,17 +44,31 @@ def kubelet_config(project: Project, kubernetes: Choice | None) -> NodeConfig:
     return NodeConfig.of(files)
 
 
+def cgroup_driver(project: Project) -> tuple[str, Place] | None:
+    """The driver that the project gives the kubelet, if any, and where. A flag wins over the config."""
+    settings = project.node.kubelet
+    if flag := settings.flags.get("cgroup-driver"):
+        return flag, settings.place.at("flags", "cgroup-driver")
+    config, place = _config(project)
+    return (str(config["cgroupDriver"]), place.at("cgroupDriver")) if "cgroupDriver" in config else None
+
+
 def _word(text: str) -> str:
     """systemd unquotes twice: when it reads the file, and when it splits the variable into arguments."""
     return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"' if re.search(r"""[ "'\\]""", text) else text
 
 
-def _config_text(project: Project, place: Place) -> str:
+def _config(project: Project) -> tuple[dict[str, Any], Place]:
     written = project.node.kubelet.config
     if isinstance(written, str):
         node = read_yaml(project.folder / written)
-        written, place = decode(node, dict[str, Any]), node.place
-    config = _HEADER | (written or {})
+        return decode(node, dict[str, Any]), node.place
+    return written or {}, project.node.kubelet.place.at("config")
+
+
+def _config_text(project: Project) -> str:
+    written, place = _config(project)
+    config = _HEADER | written
     for key, value in _HEADER.items():
         if config[key] != value:
             raise InputError(f"{key} must be {value}", place=place.at(key), remedy="or leave it out")

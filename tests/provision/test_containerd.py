@@ -63,6 +63,20 @@ def test_containerd_2_gets_version_3_and_is_told_to_read_it(rig):
 
 
 @pytest.mark.parametrize(
+    "kubelet", [{"config": {"cgroupDriver": "cgroupfs"}}, {"flags": {"cgroup-driver": "cgroupfs"}}]
+)
+def test_the_cgroup_drivers_must_agree(rig, kubelet):
+    cgroupfs = {"cgroupDriver": "cgroupfs"}
+    rig.project({"kubelet": kubelet, "containerd": {"sandboxImage": PAUSE}})
+    assert "driver is cgroupfs, but containerd's is systemd" in rig.refusal()
+    for half in ({"kubelet": kubelet}, {"containerd": cgroupfs}):
+        rig.project(half)
+        assert "set `cgroupDriver: cgroupfs`" in rig.render("ignition").stderr
+    rig.project({"kubelet": kubelet, "containerd": cgroupfs})
+    assert "warning" not in rig.render("ignition").stderr
+
+
+@pytest.mark.parametrize(
     ("extension", "path", "version"),
     [
         ("containerd@1.7.24", ["other"], 2),

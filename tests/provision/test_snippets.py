@@ -185,6 +185,7 @@ def partitions(items):
     [
         (file("contnets: {}"), "contnets", "did you mean 'contents'"),
         (file("mode: 644"), "mode", "write 0644"),
+        (file("mode: 500"), "mode", "write 0500"),
         (file("mode: 04755"), "mode", "setuid"),
         (file("overwrite: true"), "overwrite", "needs contents"),
         (file("user: {id: 1, name: a}"), "name", "not both"),
