@@ -168,7 +168,8 @@ class Client:
         response.close()
         wait = requested_wait(response.headers)
         cause = f"the server answered {status} {response.reason}"
-        error = DownloadError(cause, place=self.shown(url), remedy=_REMEDIES.get(status, ""))
+        remedy = (status in (401, 403) and _netrc_fault()) or _REMEDIES.get(status, "")
+        error = DownloadError(cause, place=self.shown(url), remedy=remedy)
         if status in PASSING_STATUSES or (status == 403 and wait):
             limited = f"; its rate limit ends in {wait:.0f} s" if wait else ""
             error = PassingError(cause + limited, place=self.shown(url), remedy="try again later")
@@ -287,6 +288,20 @@ def _new_session(ca_file: Path | None) -> "requests.Session":
 
     session.mount("https://", AlsoTrusting())
     return session
+
+
+def _netrc_fault() -> str:
+    """requests passes over a netrc that it cannot parse. The parser's own message may quote a password."""
+    import netrc
+
+    path = Path(os.environ.get("NETRC", "~/.netrc")).expanduser()
+    try:
+        netrc.netrc(path)
+    except netrc.NetrcParseError as error:
+        return f"{path}:{error.lineno} is not valid netrc, so it was not used; save it as UTF-8 without a BOM"
+    except OSError:
+        pass
+    return ""
 
 
 def _is_encoded(response: "requests.Response") -> bool:

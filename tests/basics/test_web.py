@@ -115,6 +115,14 @@ def test_netrc_is_honoured(server, tmp_path):
     assert server.requests[0][1]["Authorization"] == "Basic " + base64.b64encode(b"me:hunter2").decode()
 
 
+@pytest.mark.parametrize("text", ["\ufeffmachine 127.0.0.1 password hunter2", "machine 127.0.0.1 hunter2"])
+def test_a_netrc_that_cannot_be_parsed_is_named_without_its_password(server, tmp_path, text):
+    (tmp_path / "netrc").write_text(text)
+    with pytest.raises(DownloadError, match="netrc:1 is not valid netrc") as refusal:
+        fetch(server.add("/f", lambda handler: handler.reply(401)))
+    assert "hunter2" not in str(refusal.value)
+
+
 def test_a_proxy_is_honoured(server, monkeypatch):
     with Server() as proxy:
         proxy.add("/f", b"through the proxy")
