@@ -159,7 +159,7 @@ def _explained(place: str) -> Iterator[None]:
     try:
         from botocore.exceptions import BotoCoreError, ClientError
     except ImportError:
-        raise ToolError("s3:// needs boto3", remedy="pip install 'sysextctl[s3]'") from None
+        raise ToolError("s3:// needs boto3", remedy="pip install boto3, or sysextctl's `s3` extra") from None
     try:
         yield
     except ClientError as error:

@@ -72,7 +72,9 @@ def test_a_server_without_conditional_writes_is_named(monkeypatch):
 
 def test_s3_without_boto3_says_what_to_install(run, built, keys, monkeypatch):
     monkeypatch.setitem(sys.modules, "botocore.exceptions", None)
-    assert "sysextctl[s3]" in run("publish", built("1.0.0"), "s3://store", "--keys", keys, status=1).stderr
+    assert (
+        "pip install boto3" in run("publish", built("1.0.0"), "s3://store", "--keys", keys, status=1).stderr
+    )
 
 
 @pytest.mark.parametrize("kind", ["folder", "s3", "github"])
