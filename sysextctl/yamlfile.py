@@ -77,6 +77,8 @@ def parse_documents(text: str, name: str, *, columns: bool = False) -> list[Node
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, composer: "_Composer") -> InputError:
     mark = error.problem_mark or error.context_mark
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet a limit of its own first
+        return _too_deep(composer.place(mark))
     line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
     nearby = "".join(text.split("\n")[max(0, mark.line - 1) : mark.line + 1]) if mark else ""
     if "\t" in line:
@@ -170,10 +172,14 @@ class _Composer:
         self._count += count
         self._deepest = max(self._deepest, depth)
         if depth > limits.YAML_DEPTH:
-            raise InputError(f"nested deeper than the limit of {limits.YAML_DEPTH} levels", place=place)
+            raise _too_deep(place)
         if self._count > limits.YAML_NODES:
             cause = f"more values than the limit of {limits.YAML_NODES:,}, with aliases expanded"
             raise InputError(cause, place=place)
+
+
+def _too_deep(place: Place) -> InputError:
+    return InputError(f"nested deeper than the limit of {limits.YAML_DEPTH} levels", place=place)
 
 
 def _holding(place: Place, children: dict[str | int, Place]) -> Place:
