@@ -82,6 +82,9 @@ def _config_text(settings: Containerd, ours: Choice | None) -> str:
     runtime["containerd"] = {
         "runtimes": {"runc": {"runtime_type": "io.containerd.runc.v2", "options": options}}
     }
+    if ours and not ours.is_variable and versions.in_range(ours.version, "<2"):
+        # Upstream's default, which a distribution's build may have changed. containerd 2 deprecates the key.
+        runtime["cni"] = {"bin_dir": "/opt/cni/bin"}
     images: dict[str, Any] = {"registry": {"config_path": HOSTS_FOLDER}}
     config: dict[str, Any] = {"version": version, "oom_score": -999}
     sandbox = settings.sandbox_image

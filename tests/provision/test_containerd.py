@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import pytest
 import requests
 
+from tests.conftest import ROOT
 from tests.provision.rig import files, units, wait_for
 
 CRI, IMAGES, RUNTIME = (
@@ -31,6 +32,18 @@ def config_of(rig, settings, *arguments):
     return files(rig.ignition(*arguments))[CONFIG].decode()
 
 
+def as_loaded(tool, path):
+    dump = subprocess.check_output([tool("containerd"), "-c", path, "config", "dump"], timeout=30)
+    return tomllib.loads(dump.decode())["plugins"][CRI]
+
+
+def test_any_build_of_containerd_1_finds_the_cni_plugins_where_the_kubelet_puts_them(rig, tool):
+    Path("config.toml").write_text(config_of(rig, {"sandboxImage": PAUSE}, "containerd@1.7.24"))
+    shipped = ROOT / "recipes/containerd/config"
+    for path in ("config.toml", shipped / "v2.toml", shipped / "v2-cgroupfs.toml"):
+        assert as_loaded(tool, path)["cni"]["bin_dir"] == "/opt/cni/bin"
+
+
 def test_the_real_containerd_loads_the_intended_values(rig, tool):
     runtimes = [CRI, "containerd", "runtimes"]
     plugins = [
@@ -40,8 +53,7 @@ def test_the_real_containerd_loads_the_intended_values(rig, tool):
         {"op": "remove", "path": ["absent", "key"]},
     ]
     Path("config.toml").write_text(config_of(rig, {"sandboxImage": PAUSE, "plugins": plugins}, "kubernetes"))
-    dump = subprocess.check_output([tool("containerd"), "-c", "config.toml", "config", "dump"], timeout=30)
-    cri = tomllib.loads(dump.decode())["plugins"][CRI]
+    cri = as_loaded(tool, "config.toml")
     assert (cri["sandbox_image"], cri["registry"]["config_path"]) == (PAUSE, HOSTS)
     assert (cri["max_concurrent_downloads"], cri["enable_selinux"]) == (9, False)
     assert cri["containerd"]["snapshotter"] == "native"
