@@ -1,4 +1,4 @@
-"""Updates through the real systemd-sysupdate, with an extension of a few bytes."""
+"""Updates through the real systemd-sysupdate, of an extension of a few bytes and of node-exporter."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from examples.demo import mirror
 from sysextctl.provision.updates import UPDATE_UNIT
 from sysextctl.vm.guest import BootError
 
@@ -118,18 +119,24 @@ def test_updates_arrive_tampering_is_refused_and_rollback_works(boot, workshop):
         assert state(node)[::2] == (image("1.0.1-r1"), True)
 
 
-def test_upgrade_from_takes_a_node_to_a_new_revision_and_through_a_reboot(workshop, flatcar):
-    release(workshop, "1.0.1")
+def test_upgrade_from_takes_a_node_to_a_new_patch_and_a_new_revision_through_a_reboot(workshop, flatcar):
+    release(workshop, "1.0.0")
+    workshop.build_demo(mirror.node_exporter)
     shutil.copytree(workshop.out, workshop.folder / "old")
-    release(workshop, "1.0.1", revision=1)
+    release(workshop, "1.0.1")
+    exporter = mirror.node_exporter().version
+    workshop.project({"hello": "1.0.1", "node-exporter": {"version": exporter, "revision": 1}})
+    workshop.build("--offline")  # from the lock and the cache
 
     done = workshop.cli("test", *flatcar.options(), "--upgrade-from", "old", "--pin", "signature", "--json")
 
     (report,) = json.loads(done.stdout)["guests"]
     passed = [(o["stage"], o["name"]) for o in report["outcomes"] if o["status"] == "passed"]
-    for stage, label in (("first boot", "v1.0.1"), ("after update", "v1.0.1-r1")):
-        assert (stage, f"hello: {label} is merged") in passed
+    for stage, patch, revision in (("first boot", "v1.0.0", ""), ("after update", "v1.0.1", "-r1")):
+        assert (stage, f"hello: {patch} is merged") in passed
         assert (stage, "hello: probe exec hello") in passed
+        assert (stage, f"node-exporter: {exporter}{revision} is merged") in passed
+        assert (stage, "node-exporter: node-exporter.service is active") in passed
 
 
 def test_a_wrong_hash_stops_the_first_boot(boot, workshop):

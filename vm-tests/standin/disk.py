@@ -12,9 +12,11 @@ MIB = 1 << 20
 ESP_SIZE, ROOT_SIZE = 64 * MIB, 8192 * MIB
 EFI_NAME = {"amd64": "x64", "arm64": "aa64"}
 CONSOLE = {"amd64": "ttyS0", "arm64": "ttyAMA0"}
-# Mitigations and self-tests cost an emulated guest seconds and protect nothing here.
+# Hardening and self-tests cost an emulated guest seconds and protect nothing here. With random addresses,
+# QEMU would translate each library again for every process.
 KERNEL_OPTIONS = (
-    "rw quiet systemd.show_status=1 net.ifnames=0 mitigations=off cryptomgr.notests no_timer_check"
+    "rw quiet systemd.show_status=1 net.ifnames=0 mitigations=off cryptomgr.notests no_timer_check "
+    "norandmaps init_on_alloc=0"
 )
 
 
