@@ -33,9 +33,8 @@ def test_a_private_ca_serves_the_first_boot_and_updates_and_registries_change(bo
         assert node.sh("hello") == "1.0.0"
         node.sh("systemctl start sysextctl-update || { journalctl -n 30 -u sysextctl-update; false; }")
         assert "hello-1.0.1-" in node.sh("readlink -f /etc/extensions/hello.raw")
-        assert node.run(["curl", "-fsS", f"{STORE}/hello/SHA256SUMS"]).status == 60, (
-            "the node itself trusts it"
-        )
+        # The node at large does not trust it: curl finds no such authority, or in the stand-in none at all.
+        assert node.run(["curl", "-fsS", f"{STORE}/hello/SHA256SUMS"]).status in (60, 77)
 
         def apply(*upstreams):
             workshop.project({}, node={"containerd": {"registries": [{"upstream": u} for u in upstreams]}})
