@@ -14,7 +14,7 @@ from examples.demo import mirror
 from examples.demo.server import serve
 from scripts.packages import ROOT, SetupError, run
 
-VERDICTS = {True: "yes", False: "NO", None: "not measured"}
+VERDICTS = {True: "yes", False: "NO", None: ""}
 
 
 def describe_machine() -> str:

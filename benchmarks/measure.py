@@ -4,6 +4,7 @@ import ctypes
 import os
 import resource
 import select
+import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from scripts.packages import SetupError, run
+from scripts.packages import DEADLINE_SECONDS, SetupError, run
 
 IN_OPEN = 0x20
 
@@ -48,6 +49,24 @@ def timed(*command: str | Path, cwd: Path, env: Mapping[str, str]) -> Timing:
     return Timing(time.perf_counter() - start, _children_cpu() - cpu)
 
 
+def first_words(*command: str | Path, cwd: Path, env: Mapping[str, str]) -> dict[str, float]:
+    """When a command first began a line of its output with each word, by the wall clock."""
+    times: dict[str, float] = {}
+    with subprocess.Popen(
+        ("timeout", str(DEADLINE_SECONDS), *command),
+        cwd=cwd,
+        env={**os.environ, **env},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        for line in process.stdout or ():
+            times.setdefault(line.partition(" ")[0], time.time())
+    if process.returncode:
+        raise SetupError(f"{command[0]} exited with status {process.returncode}")
+    return times
+
+
 def in_turns(runs: int, *jobs: Callable[[], Timing]) -> list[Series]:
     """Run the jobs by turns, so that a change in the machine's load falls on all alike."""
     rounds = [[job() for job in jobs] for _ in range(runs)]
@@ -79,9 +98,8 @@ def peak_memory() -> Iterator[dict[str, int]]:
     def sample() -> None:
         while not finished.wait(0.01):
             for status in _descendants():
-                if (
-                    "VmHWM" in status
-                ):  # The kernel's own high-water mark, so a peak between two samples counts.
+                # The kernel's own high-water mark, so a peak between two samples counts.
+                if "VmHWM" in status:
                     name = "python" if status["Name"].startswith("python") else status["Name"]
                     peaks[name] = max(peaks.get(name, 0), int(status["VmHWM"].split()[0]) * 1024)
 

@@ -4,11 +4,12 @@ import os
 import re
 import shutil
 import sys
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks.measure import Series, Timing, in_turns, timed
+from benchmarks.measure import Series, Timing, first_words, in_turns, timed
 from benchmarks.payloads import CNI_ARCHIVE
 from examples.demo import layout, mirror
 from examples.demo.server import Server
@@ -23,6 +24,13 @@ def empty(folder: Path) -> Path:
 
 def images(folder: Path) -> list[Path]:
     return sorted(folder.glob("dist/*/*.raw"))
+
+
+def _forget(project: Path) -> None:
+    project.with_name("sysext.lock").unlink(missing_ok=True)
+    for name in ("cache", "dist"):
+        shutil.rmtree(project.with_name(name), ignore_errors=True)
+    os.sync()  # No run pays for the writes of the one before.
 
 
 @dataclass(frozen=True)
@@ -47,16 +55,25 @@ class Rig:
         return path
 
     def build(self, project: Path) -> Timing:
-        options = ("--keys", str(self.keys), "--cache", "cache", *self.server.mirror_options)
-        return self.sysextctl("build", *options, cwd=project.parent)
+        return self.sysextctl(*self._build_arguments, cwd=project.parent)
+
+    @property
+    def _build_arguments(self) -> tuple[str, ...]:
+        return ("build", "--keys", str(self.keys), "--cache", "cache", *self.server.mirror_options)
 
     def cold_build(self, project: Path) -> Timing:
         """With no lock, cache or output, so that it fetches upstream's checksums just as the baselines do."""
-        project.with_name("sysext.lock").unlink(missing_ok=True)
-        for name in ("cache", "dist"):
-            shutil.rmtree(project.with_name(name), ignore_errors=True)
-        os.sync()  # No run pays for the writes of the one before.
+        _forget(project)
         return self.build(project)
+
+    def milestones(self) -> list[float]:
+        """When a cold Kubernetes build starts, downloads, packs, has packed, and ends."""
+        project, command = self.kubernetes, (sys.executable, "-m", "sysextctl", *self._build_arguments)
+        _forget(project)
+        start = time.time()
+        said = first_words(*command, cwd=project.parent, env=self.server.environment)
+        end = time.time()
+        return [start, said["downloading"], said["packing"], self.image.stat().st_mtime, end]
 
     def baseline(self, name: str, *mksquashfs_options: str) -> Timing:
         kubernetes = f"{self.server.url}/{layout.KUBERNETES.folder(mirror.KUBERNETES_VERSION)}"

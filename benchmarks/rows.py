@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -33,7 +34,7 @@ class Result:
     target: str
     found: str
     met: bool | None
-    """None where this machine cannot measure it."""
+    """None where there is no target, or this machine cannot measure it."""
 
 
 def plain(rig: Rig) -> Iterator[Result]:
@@ -44,6 +45,18 @@ def plain(rig: Rig) -> Iterator[Result]:
     our_size, their_size = rig.image.stat().st_size, rig.baseline_image("plain").stat().st_size
     found = f"{our_size / MB:.1f} MB against {their_size / MB:.1f} MB"
     yield Result("Image against plain's", "no larger", found, our_size <= their_size)
+
+
+def steps(rig: Rig) -> Iterator[Result]:
+    names = (
+        "starting and locking",
+        "downloading, verifying, unpacking",
+        "mksquashfs",
+        "hashes, checks, SBOM, signing",
+    )
+    runs = [[b - a for a, b in pairwise(rig.milestones())] for _ in range(rig.runs * SHORT_RUNS)]
+    for name, seconds in zip(names, zip(*runs, strict=True), strict=True):
+        yield Result(f"Cold build: {name}", "", f"{median(seconds):.2f} s", None)
 
 
 def tuned(rig: Rig) -> Iterator[Result]:
@@ -156,7 +169,7 @@ def versions(rig: Rig) -> Iterator[Result]:
 def start(rig: Rig) -> Iterator[Result]:
     measure, target = "First `kubelet --version` from the mounted image", "faster than from plain's"
     if os.geteuid():
-        yield Result(measure, target, "mounting needs root", None)
+        yield Result(measure, target, "not measured: mounting needs root", None)
         return
     if not rig.baseline_image("plain").exists():
         rig.baseline("plain")
@@ -176,6 +189,7 @@ def start(rig: Rig) -> Iterator[Result]:
 
 ROWS: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "plain": plain,
+    "steps": steps,
     "tuned": tuned,
     "unchanged": unchanged,
     "cores": cores,

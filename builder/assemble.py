@@ -9,17 +9,16 @@ from msgspec.structs import replace
 
 from sysextctl import limits, urls
 from sysextctl.builder.archives import NO_MODE, Unpacker
-from sysextctl.builder.bundle import is_library, with_libraries
 from sysextctl.builder.cache import Cache
 from sysextctl.builder.inputs import Inputs
 from sysextctl.builder.placeholders import fill
 from sysextctl.builder.plan import Plan, SourcePlan
-from sysextctl.builder.selection import destination, matched_part, require_sound, select
+from sysextctl.builder.selection import destination, is_library, matched_part, require_sound, select
 from sysextctl.builder.tree import Entry, Tree
 from sysextctl.digest import hash_bytes
 from sysextctl.errors import InputError, Place, did_you_mean
 from sysextctl.files import read_text
-from sysextctl.tasks import parallel
+from sysextctl.tasks import give_way, parallel
 
 _Taken = tuple[list[Entry], list[Entry]]  # of a source: what it installs, and all its members
 
@@ -27,7 +26,14 @@ _Taken = tuple[list[Entry], list[Entry]]  # of a source: what it installs, and a
 def assemble(inputs: Inputs, cache: Cache, scratch: Path) -> Tree:
     """The tree's content stays readable for as long as `scratch`, a folder of this image's own, exists."""
     plan = inputs.plan
-    from_sources = parallel(lambda source: _read_source(source, inputs, cache, scratch), plan.sources)
+    archives = [source for source in plan.sources if any(item.from_ for item in source.install)]
+
+    def read(source: SourcePlan) -> _Taken:
+        if archives and source not in archives:  # so that their unpacking overlaps this download
+            give_way()
+        return _read_source(source, inputs, cache, scratch)
+
+    from_sources = parallel(read, plan.sources)
     entries = [
         *(entry for installed, _ in from_sources for entry in installed),
         *_static_entries(inputs, scratch),
@@ -38,6 +44,8 @@ def assemble(inputs: Inputs, cache: Cache, scratch: Path) -> Tree:
     ]
     offers = {s.name: members for s, (_, members) in zip(plan.sources, from_sources, strict=True) if s.bundle}
     if offers:
+        from sysextctl.builder.bundle import with_libraries
+
         entries = with_libraries(entries, offers, plan, scratch)
     for entry in entries:
         require_sound(entry)

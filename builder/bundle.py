@@ -29,10 +29,6 @@ from sysextctl.errors import BuildError, ToolError
 _GLIBC = re.compile(r"(ld-linux[\w-]*|lib(c|m|mvec|dl|pthread|resolv|rt|util|anl|BrokenLocale))\.so\.\d")
 
 
-def is_library(path: str) -> bool:
-    return re.search(r"\.so(\.[0-9][^/]*)?$", path) is not None
-
-
 def with_libraries(
     entries: Sequence[Entry], offers: Mapping[str, Sequence[Entry]], plan: Plan, scratch: Path
 ) -> list[Entry]:

@@ -12,13 +12,13 @@ from sysextctl import limits, urls
 from sysextctl.arch import Arch
 from sysextctl.builder import github
 from sysextctl.builder.archives import Unpacker
-from sysextctl.builder.bundle import is_library
 from sysextctl.builder.cache import Cache
 from sysextctl.builder.checks.paths import resolve
 from sysextctl.builder.checks.profile import DEFAULT_HOST, load_profile
 from sysextctl.builder.checksums import digest_for
 from sysextctl.builder.elf import Elf, ElfError, read_elf
 from sysextctl.builder.generalise import Naming, checksum_urls, respelled, sibling_urls, spelling_in
+from sysextctl.builder.selection import is_library
 from sysextctl.builder.tree import Entry
 from sysextctl.digest import hash_file, split_digest
 from sysextctl.errors import BuildError, DownloadError, VerificationError, abridged

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,8 @@ from sysextctl.tasks import holding, parallel
 # One mksquashfs fills every core, but not while it starts, ends or waits for input.
 _PACKERS_AT_ONCE = 2
 _IMAGES_AT_ONCE = 4
+_LATEST_CHECK_SECONDS = 1.5  # a slow compression must not keep a broken image from failing
+_WRITE_BACK_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -119,24 +122,32 @@ class Pipeline:
         folder.mkdir()
         tree = assemble(inputs, self.cache, folder)
 
-        def pack() -> None:
-            with holding(packers), self.progress.task(f"packing {plan.file}") as advance:
-                self.packer.pack(tree, path, advance)
+        packed = threading.Event()
+
+        def pack() -> Image:
+            try:
+                with holding(packers), self.progress.task(f"packing {plan.file}") as advance:
+                    self.packer.pack(tree, path, advance)
+            finally:
+                packed.set()
+            verity = _wrap_in_verity(path, plan, tree) if self.format == "verity" else None
+            return replace(self._described(inputs, tree, path, key), format=self.format, verity=verity)
 
         def check() -> None:
+            # Packing fills every core, and the hashing after it leaves one free.
+            packed.wait(_LATEST_CHECK_SECONDS)
             from sysextctl.builder.review import check_tree
 
             check_tree(plan, tree, self.progress)
 
-        parallel(lambda step: step(), [pack, check])
-        verity = None
-        if self.format == "verity":
-            from sysextctl.builder.verity import wrap
+        def write_back() -> None:
+            """So that little is left to flush at the end."""
+            while not packed.wait(_WRITE_BACK_SECONDS):
+                with suppress(FileNotFoundError):
+                    flush_file(path)
 
-            packed = path.rename(folder / f"{plan.file}.squashfs")
-            verity = Verity(root_hash=wrap(packed, path, plan.architecture, tree.digest()))
-            packed.unlink()
-        image = replace(self._described(inputs, tree, path, key), format=self.format, verity=verity)
+        image, *_ = parallel(lambda step: step(), [pack, check, write_back])
+        assert image is not None
         return _Outcome(plan, replace(image, attachments=_attach(inputs, tree, image, folder)), folder, tree)
 
     def _described(self, inputs: Inputs, tree: Tree, path: Path, key: str) -> Image:
@@ -170,6 +181,15 @@ class Pipeline:
             compression=self.packer.compression,
             build_key=key,
         )
+
+
+def _wrap_in_verity(path: Path, plan: Plan, tree: Tree) -> Verity:
+    from sysextctl.builder.verity import wrap
+
+    squashfs = path.rename(path.with_name(f"{path.name}.squashfs"))
+    root_hash = wrap(squashfs, path, plan.architecture, tree.digest())
+    squashfs.unlink()
+    return Verity(root_hash=root_hash)
 
 
 def _components(inputs: Inputs) -> tuple[Component, ...]:

@@ -20,7 +20,7 @@ _MOST_SHOWN = 20
 
 
 def check_tree(plan: Plan, tree: Tree, progress: Progress) -> None:
-    """Runs while the tree is being packed. Raises BuildError."""
+    """Runs while the image is being made. Raises BuildError."""
     require_known_rules(plan.recipe.waive, plan.recipe.place.at("waive"))
     generated = generated_files(plan)
     if all(entry.kind == "directory" or entry.path in generated for entry in tree.values()):

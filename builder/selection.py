@@ -12,6 +12,10 @@ from sysextctl.builder.tree import Entry
 from sysextctl.errors import BuildError, InputError, abridged
 
 
+def is_library(path: str) -> bool:
+    return re.search(r"\.so(\.[0-9][^/]*)?$", path) is not None
+
+
 def matched_part(path: str, install: Install) -> str | None:
     """The member itself or its outermost folder that `from` matches, unless `exclude` matches too."""
     parts = path[1:].split("/")

@@ -8,6 +8,8 @@ from sysextctl.errors import InputError
 
 ALGORITHM_BY_LENGTH = {64: "sha256", 128: "sha512"}
 
+_CHUNK = 2 << 20  # large, since each one waits its turn for Python's lock
+
 
 def parse_digest(text: str) -> str:
     """Normalise `HEX` or `ALGORITHM:HEX`, in any letter case, to `algorithm:hex`."""
@@ -34,5 +36,8 @@ def hash_bytes(data: bytes, algorithm: str = "sha256") -> str:
 
 def hash_file(path: Path, algorithm: str = "sha256") -> str:
     """Hex digits, without the algorithm's name."""
+    digest = hashlib.new(algorithm)
     with path.open("rb", buffering=0) as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()

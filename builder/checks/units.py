@@ -1,7 +1,6 @@
 """Whether the image's units would start, and could run their commands."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 
 from sysextctl.builder.checks import rules
 from sysextctl.builder.checks.findings import Finding
@@ -126,6 +125,8 @@ def _dependencies(node: Node, unit: Unit, shipped: list[str]) -> Iterator[Findin
         folders = ("/etc/systemd/system", *UNIT_FOLDERS)
         found = [node.resolve(f"{folder}/{each}") for folder in folders for each in (name, template_of(name))]
         if not any(each.entry for each in found):
+            from difflib import get_close_matches
+
             like = get_close_matches(name, shipped, n=1, cutoff=0.85)
             what = f"needs {name} (did you mean {like[0]}?)" if like else f"needs {name}"
             yield node.missing(rule, place, what, Resolved(name, None, found[-1].certain))

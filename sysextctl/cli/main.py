@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import signal
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -108,4 +109,6 @@ def main() -> None:
     # Imports make most of the objects that a run ever has, and searching them for cycles frees nothing.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Threads that hash and copy need Python's lock often but briefly, and would wait 5 ms for it each time.
+    sys.setswitchinterval(0.0005)
     cli(prog_name="sysextctl")
