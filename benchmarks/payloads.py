@@ -75,30 +75,30 @@ def many_bytes(folder: Path, root: Path, copies: int) -> Path:
     return _project(folder, sources)
 
 
-def _small_files(count: int) -> dict[str, object]:
+def _small_files(count: int, per_folder: int) -> dict[str, object]:
     def write(folder: Path) -> None:
         folder.mkdir()
         archive, generator = folder / "files.tar.gz", random.Random(count)
         with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
             for number in range(count):
                 content = generator.randbytes(512).hex().encode()
-                member = tarfile.TarInfo(f"files/{number}.txt")
+                member = tarfile.TarInfo(f"files/{number // per_folder}/{number}.txt")
                 member.size = len(content)
                 tar.addfile(member, io.BytesIO(content))
         Path(f"{archive}.sha256").write_text(hashlib.sha256(archive.read_bytes()).hexdigest())
 
-    path = f"{HOST}/benchmark/files-{count}"
+    path = f"{HOST}/benchmark/files-{count}-{per_folder}"
     cached(f"{mirror.FOLDER}/{path}", write)
     return {
         "files": _source(f"https://{path}/files.tar.gz", {"from": "files/*", "to": "/usr/share/payload/"})
     }
 
 
-def many_files(folder: Path, count: int) -> Path:
+def many_files(folder: Path, count: int, per_folder: int) -> Path:
     """One image with that many files of 1 KiB."""
-    return _project(folder, _small_files(count))
+    return _project(folder, _small_files(count, per_folder))
 
 
 def many_versions(folder: Path, numbers: range) -> Path:
     """A tiny image for each of the numbers."""
-    return _project(folder, _small_files(1), [f"1.0.{number}" for number in numbers])
+    return _project(folder, _small_files(1, 1), [f"1.0.{number}" for number in numbers])

@@ -141,8 +141,10 @@ def payload_bytes(rig: Rig) -> Iterator[Result]:
 
 
 def files(rig: Rig) -> Iterator[Result]:
-    projects = [payloads.many_files(rig.work / f"files-{count}", count) for count in (FILES, FILES * 10)]
-    yield _tenfold(f"Ten times {FILES} files", *_cold_builds(rig, projects))
+    for layout, per_folder in (("100 a folder", 100), ("all in one folder", FILES * 10)):
+        counts = (FILES, FILES * 10)
+        projects = [payloads.many_files(rig.work / f"files-{n}", n, per_folder) for n in counts]
+        yield _tenfold(f"Ten times {FILES} files, {layout}", *_cold_builds(rig, projects))
 
 
 def versions(rig: Rig) -> Iterator[Result]:

@@ -1,6 +1,7 @@
 """Reading archives, recognised by content. Members are stored under numbers, never under their own names."""
 
 import errno
+import functools
 import hashlib
 import io
 import itertools
@@ -11,7 +12,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, BinaryIO, cast
 
 from msgspec.structs import replace
 
@@ -27,6 +28,7 @@ Wanted = Callable[[str], bool]
 NO_MODE = -1  # of a member whose archive records none
 
 _CHUNK = limits.MIB // 4
+_SMALL = 32 * limits.KIB  # such members share a file, as making one costs more than filling it
 _ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _LONGEST_PATH = 4096
 _MOST_GLOBAL_HEADERS = 32
@@ -45,6 +47,7 @@ class Unpacker:
         self._scratch = scratch
         self._label = label
         self._written = self._named = 0
+        self._small_members = scratch / f"members-{next(_spool_numbers)}"
         with path.open("rb") as file:
             self._head = file.read(512)
         # The name of a plain tar's first member may look like any magic.
@@ -74,9 +77,9 @@ class Unpacker:
         hard_links: dict[str, str] = {}
         members = self._counted(self._tar_members(wanted, hard_links))
         needed = {target for path, target in hard_links.items() if wanted(path)}
-        stored = {member.path: member for member in members if member.content}
+        stored = {member.path: member for member in members if member.sha256}
         if missing := needed - stored.keys():
-            stored |= {m.path: m for m in self._tar_members(missing.__contains__, {}) if m.content}
+            stored |= {m.path: m for m in self._tar_members(missing.__contains__, {}) if m.sha256}
         if lost := needed - stored.keys():
             raise self._error(f"a hard link leads to {min(lost)[1:]}, which is no file of the archive")
         return [
@@ -161,16 +164,28 @@ class Unpacker:
         return name
 
     def _stored(self, member: Entry, stream: IO[bytes]) -> Entry:
-        content = self._scratch / f"member-{next(_spool_numbers)}"
         digest, before = hashlib.sha256(), self._written
-        with content.open("xb") as file:
-            while chunk := stream.read(_CHUNK):
-                checkpoint()
-                self._written += len(chunk)
-                self._require_room(self._written)
-                digest.update(chunk)
-                file.write(chunk)
-        return replace(member, size=self._written - before, sha256=digest.hexdigest(), content=content)
+
+        def read() -> bytes:
+            checkpoint()
+            chunk = stream.read(_CHUNK)
+            self._written += len(chunk)
+            self._require_room(self._written)
+            digest.update(chunk)
+            return chunk
+
+        first, second = read(), read()
+        if len(first) <= _SMALL and not second:
+            with self._small_members.open("ab", buffering=_SMALL) as file:
+                opener = functools.partial(_open_part, self._small_members, file.tell(), len(first))
+                file.write(first)
+            member = replace(member, opener=opener)
+        else:
+            content = self._scratch / f"member-{next(_spool_numbers)}"
+            with content.open("xb") as file:
+                file.writelines(itertools.chain([first, second], iter(read, b"")))
+            member = replace(member, content=content)
+        return replace(member, size=self._written - before, sha256=digest.hexdigest())
 
     def _require_room(self, size: int) -> None:
         if size > limits.UNPACKED_BYTES:
@@ -200,6 +215,12 @@ class Unpacker:
 
     def _error(self, cause: str, remedy: str = "") -> BuildError:
         return BuildError(cause, place=self._label, remedy=remedy)
+
+
+def _open_part(path: Path, offset: int, size: int) -> BinaryIO:
+    with path.open("rb", buffering=0) as file:
+        file.seek(offset)
+        return io.BytesIO(file.read(size))
 
 
 def _is_tar_header(block: bytes) -> bool:

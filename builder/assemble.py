@@ -151,9 +151,7 @@ def _is_program(entry: Entry) -> bool:
         return True
     if entry.mode != NO_MODE and entry.mode & 0o111:
         return True
-    assert entry.content is not None
-    with entry.content.open("rb") as file:
-        return file.read(4).startswith((b"\x7fELF", b"#!") if entry.mode == NO_MODE else b"\x7fELF")
+    return entry.read(4).startswith((b"\x7fELF", b"#!") if entry.mode == NO_MODE else b"\x7fELF")
 
 
 def _with_modes(tree: Tree, plan: Plan) -> Tree:

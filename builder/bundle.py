@@ -85,7 +85,7 @@ def _offered(name: str, sources: Mapping[str, Mapping[str, Entry]], arch: Arch) 
 
 def _native(entry: Entry, arch: Arch) -> Elf | None:
     with suppress(ElfError):  # the checks report a damaged file
-        if entry.kind == "file" and entry.content and (elf := read_elf(entry)) and elf.machine == arch:
+        if entry.kind == "file" and entry.size and (elf := read_elf(entry)) and elf.machine == arch:
             return elf
     return None
 
@@ -95,11 +95,11 @@ def _pointed_at(folder: str, entry: Entry, elf: Elf, copy: Path) -> Entry:
     # The absolute path serves where $ORIGIN does not: a setuid program, or one that is copied out of /usr.
     folders = [f"$ORIGIN/{relative}".removesuffix("/."), folder, *(elf.runpath or elf.rpath)]
     keep_kind = ["--force-rpath"] if elf.rpath and not elf.runpath else []
-    assert entry.content is not None
-    shutil.copyfile(entry.content, copy)
+    with entry.open() as original, copy.open("wb") as file:
+        shutil.copyfileobj(original, file)
     search_path = ":".join(dict.fromkeys(filter(None, folders)))
     process.run([_patchelf(), *keep_kind, "--set-rpath", search_path, copy.absolute()], timeout=300)
-    return replace(entry, content=copy, size=copy.stat().st_size, sha256=hash_file(copy))
+    return replace(entry, content=copy, opener=None, size=copy.stat().st_size, sha256=hash_file(copy))
 
 
 def _patchelf() -> Path:

@@ -44,8 +44,11 @@ def lay_out(tree: Tree, root: Path) -> None:
         if entry.kind == "link":
             os.symlink(entry.target.encode(errors="surrogateescape"), path)
             continue
-        if entry.content is None:
+        if entry.kind == "directory":
             os.mkdir(path)
+        elif entry.content is None:
+            with open(path, "xb") as file:
+                file.write(entry.read(entry.size))
         elif entry.content.parent == root.parent and entry.content.stat().st_nlink == 1:
             os.link(entry.content, path)  # this image's own scratch file, whose mode is free to change
         else:
@@ -73,7 +76,10 @@ def stream_as_tar(tree: Tree, pipe: int, keep_waiting: Callable[[], None], advan
             rest = rest[when_writable(lambda: os.write(pipe, rest)) :]  # noqa: B023 (called at once)
 
     def send_file(entry: Entry) -> Iterator[int]:
-        assert entry.content is not None
+        if entry.content is None:  # a small member of an archive
+            send_bytes(entry.read(entry.size))
+            yield entry.size
+            return
         with entry.content.open("rb") as file:
             sent = 0
             while count := when_writable(lambda: _copy(file.fileno(), sent, entry.size - sent, pipe)):  # noqa: B023

@@ -27,15 +27,16 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     mode: int = 0o644
     size: int = 0
     sha256: str = ""  # of a file
-    content: Path | None = None  # where a file's bytes can be read while the tree is in use
+    # While the tree is in use, a file's bytes are either a whole file on disk, or come from an opener.
+    content: Path | None = None
+    opener: Callable[[], BinaryIO] | None = None
     target: str = ""  # of a link
     source: str = ""  # the name of the recipe's source that it came from, if any
     origin: str = ""  # what put it here, for messages: a place in the recipe, say
-    # Only entries read from an image have the fields below. Their files have an opener and no `content`.
+    # Only entries read from an image have the fields below.
     owner: tuple[int, int] = (0, 0)
     xattrs: tuple[tuple[str, bytes], ...] = ()
     special: str = ""  # "whiteout", "device", "fifo" or "socket"
-    opener: Callable[[], BinaryIO] | None = None
 
     def open(self) -> BinaryIO:
         """A file's bytes, seekable, wherever they are kept."""

@@ -68,6 +68,15 @@ def test_frames_from_the_real_zstd(build, tool, options):
     assert "truncated" in build(frame[:-1], "[{to: /usr/bin/a}]", 1)
 
 
+@pytest.mark.parametrize("pack", [tar_bytes, zip_bytes])
+def test_members_arrive_whole_on_either_side_of_each_buffer(build, pack):
+    sizes = [0, 1, *(kib * 1024 + more for kib in (32, 256, 512) for more in (-1, 0, 1)), 2]
+    members = {f"d/{size}": b"." * min(size, 2) + random.Random(size).randbytes(size)[2:] for size in sizes}
+    assert build(pack(members), "[{from: d, to: /usr/lib/}]") == {
+        f"/usr/lib/{name}": (0o644, data) for name, data in members.items()
+    }
+
+
 def test_an_archive_can_be_installed_whole(build):
     data = tar_bytes(MEMBERS)
     assert "is an archive; its members: top/bin/a" in build(data, "[{to: /usr/share/a.tgz}]", 2)
