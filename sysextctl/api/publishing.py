@@ -69,10 +69,11 @@ def publish_images(
         for folder in sorted(unsigned):
             sign(folder, store.settings, keys=keys, passphrase=passphrase)
         extensions = gather(outs)
+    first_url = store.settings.load_project(required=False).url or store.target.url
     changes = {}
     for name, built in extensions.items():
         publisher = store.publisher(name)
-        url = next((b.url for b in built if b.url), None) or publisher.index.url or store.target.url
+        url = next((b.url for b in built if b.url), None) or publisher.index.url or first_url
         if publisher.index.url not in (None, url):
             store.settings.progress.warn(f"{name}: its transfers move from {publisher.index.url} to {url}")
         changes[publisher] = Change(add=built, url=url)

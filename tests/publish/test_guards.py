@@ -240,3 +240,12 @@ def test_merging_keeps_every_image_and_withdrawal_in_either_order(one, other):
     assert (
         united(index_of(one), index_of(other), "") == expected == united(index_of(other), index_of(one), "")
     )
+
+
+def test_a_url_that_was_set_after_the_build_gives_the_store_its_transfers(run, new_store, publish, tmp_path):
+    store = new_store("folder")
+    write_recipe(tmp_path)
+    run("build", "demo@1.0.0", "--arch", "x86-64")
+    (tmp_path / "sysext.yaml").write_text(f"url: {store.url}\n")
+    assert f"{store.url}/demo/demo-1.0.0-x86-64.raw" in publish(store, "dist").stdout
+    assert f"Path={store.url}/demo" in store.get("demo/demo.conf").decode()
