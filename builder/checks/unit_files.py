@@ -18,7 +18,7 @@ _UNIT_PATH = re.compile(
     r"(?:\.d/(?P<drop_in>[^/.][^/]*\.conf)|\.(?P<relation>wants|requires|upholds)/(?P<other>[^/]+))?"
 )
 _WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\\.|\S)++""")
-_BALANCED = re.compile(r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\\.?|[^"'\\])*+""")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 # An empty assignment clears other lists, but not these.
 _NEVER_RESET = ("Wants", "Requires", "Requisite", "BindsTo", "Upholds", "OnFailure", "OnSuccess")
 
@@ -103,7 +103,8 @@ def programs(command_line: str) -> Iterator[tuple[str, str]]:
 
 
 def has_open_quote(command_line: str) -> bool:
-    return not _BALANCED.fullmatch(command_line)
+    unquoted = _QUOTED.sub("", re.sub(r"\\.", "", command_line))
+    return "'" in unquoted or '"' in unquoted
 
 
 def _assignments(text: str) -> Iterator[tuple[str, str, str, int]]:

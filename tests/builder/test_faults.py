@@ -87,7 +87,8 @@ def wrapped_packer(tool, script):
     """A PATH whose mksquashfs runs `script` in place of packing."""
     wrapper = Path("bin/mksquashfs")
     wrapper.parent.mkdir()
-    wrapper.write_text(f'#!/bin/sh\n[ "$1" = -version ] && exec {tool("mksquashfs")} -version\n{script}\n')
+    real = shlex.quote(tool("mksquashfs"))
+    wrapper.write_text(f'#!/bin/sh\n[ "$1" = -version ] && exec {real} -version\n{script}\n')
     wrapper.chmod(0o755)
     return {"PATH": f"{wrapper.parent.absolute()}:{os.environ['PATH']}"}
 

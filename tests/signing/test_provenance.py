@@ -86,7 +86,7 @@ def test_a_rebuild_names_the_files_that_differ(project, run, source, format):
 def test_another_packer_gives_the_same_files(project, run, tool, monkeypatch):
     run("build", "--keys", "first")
     Path("bin").mkdir()
-    script = f'[ "$1" = -version ] || set -- "$@" -noI\nexec {tool("mksquashfs")} "$@"'
+    script = f'[ "$1" = -version ] || set -- "$@" -noI\nexec "{tool("mksquashfs")}" "$@"'
     Path("bin/mksquashfs").write_text(f"#!/bin/sh\n{script}\n")
     Path("bin/mksquashfs").chmod(0o755)
     monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=":")
