@@ -79,12 +79,14 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, composer: "_Composer")
     mark = error.problem_mark or error.context_mark
     if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet a limit of its own first
         return _too_deep(composer.place(mark))
-    line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
-    nearby = "".join(text.split("\n")[max(0, mark.line - 1) : mark.line + 1]) if mark else ""
+    lines = text.split("\n")[: mark.line + 1] if mark else [""]
+    line = lines[-1]
+    # The parser reads on past one of these, and may stumble only several lines later.
+    unbroken = [n for n, each in enumerate(lines, 1) if re.search("(^|[ :-])\xa0", each.partition("#")[0])]
     if "\t" in line:
         remedy = "indent with spaces: YAML does not allow tabs there"
-    elif "\xa0" in nearby:
-        remedy = "this line or the one before holds a no-break space; type a plain one"
+    elif unbroken:
+        remedy = f"line {unbroken[-1]} holds a no-break space; type a plain one"
     elif line.startswith("```"):
         remedy = "remove the ``` lines, which belong to Markdown"
     elif "${{" in line or "*" in line or ">" in line:

@@ -41,6 +41,7 @@ def test_places():
         ("from: */x\n", "f:1: .*\n.*in quotes"),
         ("a: !!python/none x\n---\nb: 2\n", "f:3: a second YAML document"),
         ("a:\xa0b\nc: d\n", "f:2: .*\n.*no-break space"),
+        ("a:\xa0b\n\n# why\nc: d\n", "f:4: .*\n.*line 1 holds a no-break space"),
         ("```yaml\na: b\n```\n", "f:1: .*\n.*Markdown"),
         ("# nothing\n", "f: the file is empty"),
         ("a: \x00\n", "f: invalid YAML"),
