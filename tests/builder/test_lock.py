@@ -224,3 +224,20 @@ def test_a_mistyped_mirror_keeps_its_password(run, mirror):
     value = f"http://127.0.0.1{mirror}" if mirror else "http://me:hunter2/x@127.0.0.1"
     stderr = run("build", "--mirror", value, status=2).stderr
     assert ("***@127.0.0.1" in stderr, "hunter2" in stderr) == (True, False)
+
+
+def test_no_secret_reaches_the_log_the_lock_or_the_output(run, server):
+    run("keygen", "keys", env={"SYSEXTCTL_PASSPHRASE": "hunter2-phrase"})
+    key = Path("keys/openpgp.key").read_text()
+    serve_agent(server)
+    server.faults["/1.0.0/agent"] = [lambda handler: handler.reply(503)]  # a retry names the URL too
+    mirror = f"{server.url}={server.url.replace('//', '//me:hunter2-password@')}"
+    secrets = {"SYSEXTCTL_PASSPHRASE": "hunter2-phrase", "SYSEXTCTL_OPENPGP_KEY": key, "GH_TOKEN": "hunter2"}
+    log = run("build", "agent@1.0.0", "--mirror", mirror, "--json", env=secrets).output
+    assert "retrying" in log
+    assert all("Authorization" in headers for _, headers in server.requests)
+    written = snapshot("dist")
+    assert {"SHA256SUMS.gpg", "agent-1.0.0-arm64.provenance.json"} <= {path.name for path in written}
+    for data in (log.encode(), Path("sysext.lock").read_bytes(), *written.values()):
+        assert b"hunter2" not in data
+        assert max(key.split(), key=len).encode() not in data
