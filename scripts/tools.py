@@ -48,7 +48,8 @@ def link_programs(tool: Tool) -> None:
     found = {
         path.name: path
         for path in files_of(tool)
-        if path.name in tool.programs and path.is_file() and os.access(path, os.X_OK)
+        # A package may have an init script of its program's name.
+        if path.name in tool.programs and path.parent.name in ("bin", "sbin") and os.access(path, os.X_OK)
     }
     for name in tool.programs:
         if name not in found:
