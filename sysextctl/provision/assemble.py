@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from sysextctl.builder.transfers import active_link, store_folder
-from sysextctl.errors import InputError
+from sysextctl.errors import InputError, Place
 from sysextctl.progress import SILENT, Progress
+from sysextctl.project.node_containerd import Containerd
 from sysextctl.provision.containerd import config_version, containerd_config, containerd_settings
 from sysextctl.provision.images import image_config
 from sysextctl.provision.kubelet import cgroup_driver, kubelet_config
@@ -36,7 +37,8 @@ def assemble(
     reserved = {}
     if units_only or plan.pin == "signature":
         reserved = {active_link(choice.name): choice.place for choice in plan.choices}
-    if with_containerd and (settings := containerd_settings(project)):
+    settings = containerd_settings(project) if with_containerd else None
+    if settings:
         ours = plan.choice("containerd")
         parts += [containerd_config(settings, ours), registry_config(settings.registries)]
         reserved |= gated_paths(settings.registries)
@@ -50,7 +52,7 @@ def assemble(
             f"{project.node.kubelet.place}: this node has no kubernetes extension to read `kubelet:`"
         )
     if with_containerd and plan.choice("kubernetes"):
-        _compare_cgroup_drivers(plan, progress)
+        _compare_cgroup_drivers(settings, cgroup_driver(project), progress)
     snippets = load_snippets(project, plan.role)
     for part in (part for snippet in snippets for part in snippet.walk()):
         if isinstance(part, Resource) and is_unverified(part):
@@ -61,9 +63,10 @@ def assemble(
     return config
 
 
-def _compare_cgroup_drivers(plan: NodePlan, progress: Progress) -> None:
+def _compare_cgroup_drivers(
+    containerd: Containerd | None, kubelet: tuple[str, Place] | None, progress: Progress
+) -> None:
     """No pod starts if they differ. A snippet may set either, so only a stated clash is an error."""
-    containerd, kubelet = containerd_settings(plan.project), cgroup_driver(plan.project)
     if containerd and kubelet and kubelet[0] != containerd.cgroup_driver:
         raise InputError(
             f"the kubelet's cgroup driver is {kubelet[0]}, but containerd's is {containerd.cgroup_driver} "
