@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/build/tools/bin:$(if $(VENV),$(abspath $(VENV))/bin:)$(
 RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
 
 .DEFAULT_GOAL := help
-.PHONY: help venv upstream-schemas lint test coverage publish-test cluster-test go-tools demo demo-test vm-test vm-test-full bench fuzz schemas clean
+.PHONY: help venv upstream-schemas lint test slow-test coverage publish-test cluster-test go-tools demo demo-test vm-test vm-test-full bench fuzz schemas clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
@@ -21,7 +21,10 @@ lint: tools-lint ## Check style, types, the direction of imports, and the shell 
 	$(RUN) scripts.shellcheck
 
 test: tools-test upstream-schemas ## Run the tests
-	$(RUN) pytest -n 2 tests --ignore tests/demo $(ARGS)
+	$(RUN) pytest -n 2 tests --ignore tests/demo -m "not slow" $(ARGS)
+
+slow-test: tools-test upstream-schemas ## Run the tests that take too long for `make test`
+	$(RUN) pytest -n 2 --timeout 600 tests --ignore tests/demo -m slow $(ARGS)
 
 coverage: tools-test upstream-schemas ## Run the tests and report what they reach; TESTS=tests/vm selects
 	$(RUN) pytest -n 2 --cov --cov-report term --cov-report html $(TESTS) --ignore tests/demo $(ARGS)

@@ -85,13 +85,28 @@ _SETTINGS = {
     "ca_file": click.option(
         "--ca-file", type=FILE, envvar="SYSEXTCTL_CA_FILE", help="A further CA to trust, as a PEM file."
     ),
+    "hosts": click.option(
+        "--host",
+        "hosts",
+        multiple=True,
+        metavar="HOST",
+        help="flatcar-stable, -lts, -beta or -alpha, flatcar-VERSION, a contents listing or a root folder; "
+        "repeatable.  [default: the project file's, else flatcar-stable]",
+    ),
+    "strict": click.option(
+        "--strict/--no-strict",
+        default=None,
+        help="Fail on a warning, and on what could not be checked.  [default: the project file's]",
+    ),
 }
 NETWORK = ("mirrors", "offline", "ca_file")
+WORKSPACE = ("file", "architectures", "recipes", "cache", *NETWORK)
+CHECKS = ("hosts", "strict")
 
 
 def with_settings(*fields: str) -> Callable[[Command], Command]:
-    """Add the options for these fields of Settings, or for all, and pass the command one `settings`."""
-    fields = fields or tuple(_SETTINGS)
+    """Add the options for these fields of Settings, or for WORKSPACE, and pass the command one `settings`."""
+    fields = fields or WORKSPACE
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -252,7 +267,7 @@ def with_guest(command: Command) -> Command:
         guest = sysextctl.GuestOptions(**{name: options.pop(name) for name in _GUEST_OPTIONS})
         return command(*arguments, guest=guest, **options)
 
-    decorated = _logs_option(with_settings("file", "architectures", "recipes", "cache", *NETWORK)(gather))
+    decorated = _logs_option(with_settings()(gather))
     for option in reversed(_GUEST_OPTIONS.values()):
         decorated = option(decorated)
     return with_node_options(decorated, [role_option])

@@ -40,7 +40,7 @@ _dry_run_option = click.option(
 )
 @click.option("--only-project", is_flag=True, help="Leave out images that the project file does not ask for.")
 @_dry_run_option
-@with_settings("file", "recipes", "ca_file")
+@with_settings("file", "recipes", "ca_file", "strict")
 @json_option
 def publish_command(places: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Add images to a release store, and sign its merged index.

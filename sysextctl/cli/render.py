@@ -7,7 +7,7 @@ import click
 
 import sysextctl
 from sysextctl.base.errors import InputError
-from sysextctl.cli.options import NETWORK, json_option, role_option, with_node_options, with_settings
+from sysextctl.cli.options import CHECKS, NETWORK, json_option, role_option, with_node_options, with_settings
 from sysextctl.cli.output import examples, print_json
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _add_format(format: Literal["ignition", "butane", "clc"], summary: str) -> c
     @role_option
     @with_node_options
     @_max_size_option
-    @with_settings("file", "architectures", "recipes", *NETWORK)
+    @with_settings("file", "architectures", "recipes", *NETWORK, *CHECKS)
     @json_option
     def command(
         node: "NodeOptions", max_size: int | None, settings: "Settings", as_json: bool, pretty: bool = False

@@ -10,7 +10,15 @@ import click
 import sysextctl
 from sysextctl.base.errors import InputError
 from sysextctl.base.files import write_atomic
-from sysextctl.cli.options import FILE, NETWORK, Command, json_option, with_node_options, with_settings
+from sysextctl.cli.options import (
+    CHECKS,
+    FILE,
+    NETWORK,
+    Command,
+    json_option,
+    with_node_options,
+    with_settings,
+)
 from sysextctl.cli.output import examples, print_json
 from sysextctl.cli.render import render_command
 
@@ -28,7 +36,7 @@ _TEMPLATE_OPTIONS = (
     click.option("--into", type=FILE, help="Add to this file's objects, and print the result."),
     click.option("--in-place", is_flag=True, help="Write the result back to the file of --into."),
     with_node_options,
-    with_settings("file", "architectures", "recipes", *NETWORK),
+    with_settings("file", "architectures", "recipes", *NETWORK, *CHECKS),
     json_option,
 )
 
@@ -127,7 +135,7 @@ def clusterclass(in_place: bool, as_json: bool, **options: Any) -> None:
 @click.option("--name", default="sysextctl", show_default=True, help="The object's name.")
 @click.option("--type", "os_type", default="flatcar", show_default=True, help="Its spec.type.")
 @with_node_options
-@with_settings("file", "architectures", "recipes", *NETWORK)
+@with_settings("file", "architectures", "recipes", *NETWORK, *CHECKS)
 @json_option
 def gardener(as_json: bool, **options: Any) -> None:
     """A Gardener OperatingSystemConfig.

@@ -14,10 +14,12 @@ from sysextctl.base.urls import parse_base_url
 from sysextctl.base.yamlfile import read_yaml
 from sysextctl.project.node import NodeSettings
 from sysextctl.project.probing import ProbeSettings
+from sysextctl.project.stores import NamedStore
 
 PROJECT_FILE = "sysext.yaml"
 
 Format = Literal["squashfs", "verity"]
+OptionValue = Annotated[str, doc("Its value.", type=["string", "number", "boolean"])]
 
 
 class Extension(Model, frozen=True, kw_only=True):
@@ -27,6 +29,7 @@ class Extension(Model, frozen=True, kw_only=True):
     revision: Revision | None = None
     architectures: Annotated[tuple[Arch, ...], doc("Only these, of the project's architectures.")] = ()
     sources: Annotated[dict[Name, Version], doc("Versions of sources, in place of the recipe's.")] = {}
+    options: Annotated[dict[str, OptionValue], doc("Values of the options that the recipe declares.")] = {}
 
 
 class Project(Model, frozen=True, kw_only=True):
@@ -43,7 +46,14 @@ class Project(Model, frozen=True, kw_only=True):
     upstream_signatures: Annotated[
         Literal["available", "required"], doc("Whether locking may go on if a mirror or cosign is lacking.")
     ] = "available"
+    debian_mirror: (
+        Annotated[str, Parse(parse_base_url), doc("Where debian/ and debian-security/ lie, to try first.")]
+        | None
+    ) = None
+    host: Annotated[str | tuple[str, ...], doc("What nodes run, as `check --host` takes it, or a list.")] = ()
+    strict: Annotated[bool, doc("Fail on a warning, and on what could not be checked.")] = False
     extensions: dict[Name, Version | Extension | tuple[Version | Extension, ...] | None] = {}
+    stores: dict[Name, NamedStore] = {}
     node: NodeSettings = field(default_factory=NodeSettings)
     test: ProbeSettings = field(default_factory=ProbeSettings)
 

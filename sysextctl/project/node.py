@@ -63,3 +63,4 @@ class NodeSettings(Model, frozen=True, kw_only=True):
     containerd: Annotated[Containerd | str | None, doc("Settings, or an OperatingSystemConfig file.")] = None
     kubelet: Kubelet = field(default_factory=Kubelet)
     snippets: Snippets = field(default_factory=Snippets)
+    waive: Annotated[dict[str, str], doc("Rules to waive in the config, by id, each with the reason.")] = {}

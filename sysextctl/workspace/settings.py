@@ -26,6 +26,10 @@ class Settings:
     mirrors: Mapping[str, str] = field(default_factory=dict)
     offline: bool = False
     ca_file: StrPath | None = None
+    hosts: Sequence[StrPath] = ()
+    """What the nodes run, in place of the project file's `host`."""
+    strict: bool | None = None
+    """Whether a warning fails. By default the project file says."""
     progress: Progress = SILENT
 
     def load_project(self, *, required: bool = True) -> Project:
