@@ -52,10 +52,15 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     capabilities: dict[str, str] = {}
     probes: tuple[Probe, ...]
     values: dict[str, str]  # of the placeholders
+    options: dict[str, str] = {}  # those that the project sets
 
     @property
     def name(self) -> str:
         return self.recipe.name
+
+    @property
+    def start(self) -> tuple[str, ...]:
+        return self.recipe.start
 
     @property
     def requires(self) -> tuple[str, ...]:
@@ -115,6 +120,7 @@ def make_plan(request: Request, version: str, arch: Arch, lock: Lock) -> Plan:
         },
         probes=tuple(_probe(p, values, recipe.place.at("probes", n)) for n, p in enumerate(recipe.probes)),
         values=values,
+        options=request.options,
     )
 
 

@@ -7,6 +7,7 @@ from sysextctl.base.arch import Arch
 from sysextctl.base.errors import NOWHERE, InputError, Place, did_you_mean
 from sysextctl.base.versions import in_range
 from sysextctl.builder.recipe.model import EXCLUSIVE_KEYS, KIND_KEYS, Recipe, Source, SourceKeys, Variant
+from sysextctl.builder.recipe.options import option_values
 
 LATEST = "latest"
 
@@ -22,9 +23,11 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     architectures: tuple[Arch, ...]
     revision: int = 0
     source_versions: dict[str, str] = {}
+    options: dict[str, str] = {}  # as the project file sets them
     place: Place = NOWHERE
 
     def __post_init__(self) -> None:
+        option_values({}, self.options, self.place.at("options"))
         for name in self.source_versions.keys() - self.recipe.sources.keys():
             cause, place = f"{self.recipe.name} has no source '{name}'", self.place.at("sources", name)
             raise InputError(cause, place=place, remedy=did_you_mean(name, self.recipe.sources))
