@@ -11,6 +11,7 @@ from sysextctl.vm.guest import Guest
 from sysextctl.vm.options import GuestOptions
 from sysextctl.vm.report import BootReport, junit_xml
 from sysextctl.workspace import guests
+from sysextctl.workspace.nodes import one_node
 from sysextctl.workspace.settings import Settings, StrPath
 from sysextctl.workspace.workspace import Workspace
 
@@ -25,7 +26,7 @@ def boot_test(
     logs: StrPath = "test-logs",
     settings: Settings | None = None,
 ) -> list[BootReport]:
-    """Boot and test one guest for each architecture, and return a report on each.
+    """Boot and test one guest for each pool and architecture, and return a report on each.
 
     A failed check or a guest that does not come up is in its report, and raises nothing. A guest that passes
     is rebooted and checked again, unless `reboot` is false. With `upgrade_from`, an earlier output folder,
@@ -40,10 +41,10 @@ def boot_test(
         cause = "--no-reboot excludes --upgrade-from, because an update takes effect at the next boot"
         raise InputError(cause, remedy="leave out one of them")
     workspace = Workspace.open(settings, project_required=True)
-    architectures = guests.architectures_to_test(workspace, node, guest)
+    nodes = guests.nodes_to_test(workspace, node, guest)
     # All that can be wrong with the input shows before the first boot.
-    runs = [guests.deployments(workspace.narrowed([arch]), node, upgrade_from) for arch in architectures]
-    testbeds = [guests.prepare_testbed(workspace, guest, arch, logs) for arch in architectures]
+    runs = [guests.deployments(view, options, upgrade_from) for view, options in nodes]
+    testbeds = [guests.prepare_testbed(view, guest, view.architectures[0], logs) for view, _ in nodes]
     if junit:
         Path(junit).unlink(missing_ok=True)
     reports = [testbed.test(*run, reboot=reboot) for testbed, run in zip(testbeds, runs, strict=True)]
@@ -70,7 +71,7 @@ def boot(
     QEMU or ssh is missing or fails. Raises BootError if the guest does not come up or goes away.
     """
     node, guest = node or NodeOptions(), guest or GuestOptions()
-    workspace = Workspace.open(settings, project_required=True)
+    workspace, node = one_node(Workspace.open(settings, project_required=True), node)
     architecture = guests.architecture_to_boot(workspace, node)
     (deployment,) = guests.deployments(workspace.narrowed([architecture]), node, None)
     testbed = guests.prepare_testbed(workspace, guest, architecture, logs)

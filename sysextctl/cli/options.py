@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import sysextctl
 from sysextctl.base.arch import Arch
@@ -168,15 +169,17 @@ def _parse_versions(
     return versions
 
 
+pool_option = click.option("--pool", metavar="NAME", help="A pool of the project file.")
+_pin_option = click.option(
+    "--pin",
+    type=click.Choice(["hash", "signature"], case_sensitive=False),
+    default="hash",
+    show_default=True,
+    help="Trust images by their hash, or by the keyring's signature, which serves both architectures.",
+)
 _NODE_OPTIONS = (
     click.argument("extensions", nargs=-1, metavar="[NAME[@VERSION]]..."),
-    click.option(
-        "--pin",
-        type=click.Choice(["hash", "signature"], case_sensitive=False),
-        default="hash",
-        show_default=True,
-        help="Trust images by their hash, or by the keyring's signature, which serves both architectures.",
-    ),
+    _pin_option,
     click.option(
         "--version",
         "versions",
@@ -185,10 +188,12 @@ _NODE_OPTIONS = (
         callback=_parse_versions,
         help="Which version the node runs; repeatable. With --pin signature it may be a ${VARIABLE}.",
     ),
+    pool_option,
     out_option,
     keyring_option,
 )
 _STORE_OPTIONS = (
+    click.option("--store", metavar="NAME", help="A store of the project file: both --from and --url."),
     click.option(
         "--from", "source", metavar="URL", help="Read the published, signed indexes instead of --out."
     ),
@@ -203,13 +208,18 @@ role_option = click.option(
 )
 
 
-def with_node_options(command: Command, others: Sequence[Command] = _STORE_OPTIONS) -> Command:
+def with_node_options(
+    command: Command, others: Sequence[Command] = _STORE_OPTIONS, *, pin: bool = True
+) -> Command:
     """Add the options that choose images, and pass the command one `node`, with any `--role` in it."""
 
     @functools.wraps(command)
     def gather(*arguments: Any, out: Path, source: str | None = None, **options: Any) -> Any:
-        names = ("extensions", "pin", "versions", "url", "keyring", "role")
+        names = ("extensions", "pin", "versions", "url", "keyring", "role", "pool", "store")
         chosen = {name: options.pop(name) for name in names if name in options}
+        role_source = click.get_current_context().get_parameter_source("role")
+        if chosen["pool"] is not None and role_source is ParameterSource.COMMANDLINE:
+            raise InputError("--pool excludes --role, since a pool has its own", remedy="leave out --role")
         return command(
             *arguments,
             node=sysextctl.NodeOptions(source=out if source is None else source, **chosen),
@@ -218,7 +228,8 @@ def with_node_options(command: Command, others: Sequence[Command] = _STORE_OPTIO
 
     decorated: Command = gather
     for option in reversed((*_NODE_OPTIONS, *others)):
-        decorated = option(decorated)
+        if pin or option is not _pin_option:
+            decorated = option(decorated)
     return decorated
 
 

@@ -49,6 +49,7 @@ def _add_format(format: Literal["ignition", "butane", "clc"], summary: str) -> c
         epilog=examples(
             f"sysextctl render {format} --arch arm64 --role controller",
             f"sysextctl render {format} --arch x86-64 --version kubernetes=1.35 --max-size 16KiB",
+            f"sysextctl render {format} --pool gpu --store production",
             f"sysextctl render {format} --pin signature --from https://sysext.example.org/extensions",
         ),
     )
@@ -66,7 +67,8 @@ def _add_format(format: Literal["ignition", "butane", "clc"], summary: str) -> c
             print_json({"format": format, "size": size, "config": text})
         else:
             click.echo(text, nl=False)
-            settings.progress.note(f"{format} for a {node.role}: {size:,} bytes")
+            whom = f"the pool {node.pool}" if node.pool else f"a {node.role}"
+            settings.progress.note(f"{format} for {whom}: {size:,} bytes")
 
     return command
 

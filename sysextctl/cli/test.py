@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     "test",
     epilog=examples(
         "sysextctl test --arch x86-64",
+        "sysextctl test --pool gpu",
         "sysextctl test --flatcar lts --pin signature --junit report.xml",
         "sysextctl test --upgrade-from last-release/",
     ),
@@ -44,8 +45,9 @@ def test_command(
 ) -> None:
     """Boot the project's node config in QEMU and run the probes.
 
-    One guest boots for each architecture. Every extension must be merged, its files must read back, its units
-    must be active, and no unit may have failed. The guest is then rebooted, and all of that must hold again.
+    One guest boots for each pool and architecture. Every extension must be merged, its files must read back,
+    its units must be active, and no unit may have failed. The guest is then rebooted, and all of that must
+    hold again.
     """
     reports = sysextctl.boot_test(
         node,
@@ -74,7 +76,8 @@ def _print_report(report: "BootReport") -> None:
             click.echo(f"{verdict} {outcome.stage}: {outcome.name}\n{indent(outcome.detail, '    ')}")
     statuses = [outcome.status for outcome in report.outcomes]
     counts = ", ".join(f"{statuses.count(s)} {s}" for s in ("failed", "passed", "skipped") if s in statuses)
-    facts = ", ".join(filter(None, (report.origin, report.architecture, report.accelerator)))
+    pool = report.pool and f"pool {report.pool}"
+    facts = ", ".join(filter(None, (pool, report.origin, report.architecture, report.accelerator)))
     click.secho(f"{counts} on {report.guest} [{facts}]", bold=True)
     if report.logs:
         click.echo(f"logs: {report.logs}")

@@ -9,10 +9,10 @@ from sysextctl.base.arch import Arch
 from sysextctl.base.errors import InputError, Place
 from sysextctl.base.spec import Spec, is_variable, parse_specs
 from sysextctl.project.model import Project
+from sysextctl.project.pools import Role as Role
 from sysextctl.release.index import Image, Index
 
 Pin = Literal["hash", "signature"]
-Role = Literal["controller", "worker"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +26,14 @@ class NodeOptions:
     versions: Mapping[str, str] = field(default_factory=dict)
     """A version by extension. With `pin="signature"` it may be a variable: `${V}`, `{{ .v }}` or `@@V@@`."""
     source: str | Path = "dist"
-    """Where the indexes are read: an output folder, or a URL, whose signatures are then checked."""
+    """Where the indexes are read: an output folder, or a store's URL or name. A store must be signed."""
     url: str | None = None
-    """Where nodes download from, in place of the project's `url`."""
+    """Where nodes download from, in place of the project's `url`: a URL, or a store's name."""
     keyring: str | Path | None = None
+    pool: str | None = None
+    """The pool whose role, architecture, extensions, versions and settings the node has."""
+    store: str | None = None
+    """One of the project's stores, which gives both `source` and `url`."""
 
     def specs(self) -> dict[str, Spec]:
         """Return `extensions` by name. Raises InputError for a malformed or repeated one."""

@@ -35,6 +35,7 @@ class BootReport(msgspec.Struct, frozen=True, kw_only=True):
     passed: bool
     outcomes: tuple[Outcome, ...]
     logs: Path | None = None  # the folder with the console and the journal, which only a failure leaves
+    pool: str | None = None
 
 
 def junit_xml(reports: Sequence[BootReport]) -> bytes:
@@ -46,10 +47,11 @@ def junit_xml(reports: Sequence[BootReport]) -> bytes:
     root = Element("testsuites", name="sysextctl test")
     for report in reports:
         statuses = [outcome.status for outcome in report.outcomes]
+        node = [report.pool, report.architecture] if report.pool else [report.architecture]
         suite = add(
             root,
             "testsuite",
-            name=f"{report.guest}, {report.architecture}",
+            name=", ".join([report.guest, *node]),
             tests=len(statuses),
             failures=statuses.count("failed"),
             errors=0,
@@ -60,7 +62,7 @@ def junit_xml(reports: Sequence[BootReport]) -> bytes:
         for name in ("guest", "origin", "architecture", "accelerator"):
             add(properties, "property", name=name, value=getattr(report, name) or "")
         for outcome in report.outcomes:
-            group = f"{report.architecture}.{outcome.stage}"
+            group = ".".join([*node, outcome.stage])
             case = add(suite, "testcase", classname=group, name=outcome.name, time=f"{outcome.seconds:.3f}")
             if outcome.status != "passed":
                 tag = "failure" if outcome.status == "failed" else "skipped"

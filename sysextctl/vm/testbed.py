@@ -28,6 +28,7 @@ class Testbed:
     cache: Path
     logs: Path
     progress: Progress
+    pool: str | None = None
 
     def test(self, first: Deployment, update: Deployment | None = None, *, reboot: bool = True) -> BootReport:
         """Boot and examine `first`, then reboot and examine the node again.
@@ -37,6 +38,8 @@ class Testbed:
         A failed check or a lost guest is in the report. Raises ToolError if qemu-img or ssh-keygen fails.
         """
         trial, guest = Trial(self.probes, self.timeout, self.progress), None
+        if self.pool:
+            self.progress.note(f"testing the pool {self.pool}")
         for name in (_CONSOLE_FILE, _JOURNAL_FILE):  # an earlier run's would mislead
             (self.logs / name).unlink(missing_ok=True)
         with scratch_folder(self.cache / "guests") as scratch:
@@ -59,6 +62,7 @@ class Testbed:
                 passed=trial.passed,
                 outcomes=tuple(trial.outcomes),
                 logs=None if trial.passed else self._keep_logs(scratch),
+                pool=self.pool,
             )
 
     @contextmanager

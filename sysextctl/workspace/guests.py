@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -20,18 +21,24 @@ from sysextctl.vm.server import GUEST_URL
 from sysextctl.vm.testbed import Testbed
 from sysextctl.vm.trial import check_settings
 from sysextctl.vm.upgrade import upgrade_path
-from sysextctl.workspace.nodes import node_architectures, plan_node
+from sysextctl.workspace.nodes import every_node, node_architectures, plan_node
 from sysextctl.workspace.settings import StrPath
 from sysextctl.workspace.workspace import Workspace
 
 
-def architectures_to_test(workspace: Workspace, node: NodeOptions, guest: GuestOptions) -> Sequence[Arch]:
-    """Return the architectures that each get a guest. Raises InputError if one disk must serve two."""
-    architectures = _architectures(workspace, node)
-    if guest.image and len(architectures) > 1:
+def nodes_to_test(
+    workspace: Workspace, node: NodeOptions, guest: GuestOptions
+) -> list[tuple[Workspace, NodeOptions]]:
+    """Return a node for each pool and architecture. Raises InputError if one disk must serve two."""
+    nodes = [
+        (view.narrowed([architecture]), options)
+        for view, options in every_node(workspace, node)
+        for architecture in _architectures(view, options)
+    ]
+    if guest.image and len({view.architectures for view, _ in nodes}) > 1:
         cause = "the disk given with --image has one architecture, but two are to be tested"
         raise InputError(cause, remedy="name its own with --arch")
-    return architectures
+    return nodes
 
 
 def architecture_to_boot(workspace: Workspace, node: NodeOptions) -> Arch:
@@ -48,6 +55,8 @@ def deployments(workspace: Workspace, node: NodeOptions, upgrade_from: StrPath |
     The workspace must have one architecture. Raises InputError for a node that a guest cannot run, and
     VerificationError for a damaged index.
     """
+    if node.store is not None:
+        raise InputError("a guest boots from an output folder, not from a store", remedy="leave out `store`")
     for folder in (node.source, upgrade_from):
         if folder and (is_url(str(folder)) or not Path(folder).is_dir()):
             raise InputError("no such output folder", place=folder, remedy="`sysextctl build` writes one")
@@ -78,12 +87,14 @@ def deployments(workspace: Workspace, node: NodeOptions, upgrade_from: StrPath |
 def prepare_testbed(workspace: Workspace, guest: GuestOptions, architecture: Arch, logs: StrPath) -> Testbed:
     """Get a guest's disk and return the testbed that boots it. Raises what `prepare_machine` raises."""
     cache, progress = workspace.settings.cache_folder(), workspace.settings.progress
+    prepare = partial(prepare_machine, guest, architecture, workspace.cache.client, cache, progress)
     return Testbed(
-        machine=prepare_machine(guest, architecture, workspace.cache.client, cache, progress),
+        machine=workspace.load_once((guest, architecture), prepare),
+        pool=workspace.pool,
         probes=workspace.project.test,
         timeout=guest.timeout,
         cache=cache,
-        logs=Path(logs, architecture),
+        logs=Path(logs, workspace.pool or "", architecture),
         progress=progress,
     )
 
@@ -96,14 +107,14 @@ def _architectures(workspace: Workspace, node: NodeOptions) -> Sequence[Arch]:
 
 
 def _plan(workspace: Workspace, node: NodeOptions) -> NodePlan:
-    # The guest downloads from us, over plain HTTP, so the real server's CA has no part to play.
-    plan = replace(plan_node(workspace, replace(node, url=GUEST_URL)), ca=None)
     out, project = Path(node.source), workspace.project
+    # The guest downloads from us, over plain HTTP, so the real server's CA has no part to play.
+    plan = replace(plan_node(workspace, replace(node, source=out, url=GUEST_URL)), ca=None)
     for choice in plan.choices:
         if choice.is_variable:
             raise InputError(f"nothing fills in {choice.version} for a guest", remedy="give a version")
         if node.pin == "signature" and not (out / choice.name / SIGNATURE_FILE).exists():
             cause = "this extension is not signed, so the guest would refuse it"
             raise InputError(cause, place=out / choice.name, remedy=f"run `sysextctl sign {out} --keys DIR`")
-    check_settings(project.test, project.extensions, [choice.image for choice in plan.choices])
+    check_settings(project.test, workspace.written.extensions, [choice.image for choice in plan.choices])
     return plan

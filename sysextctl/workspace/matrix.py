@@ -21,7 +21,6 @@ from sysextctl.release.store import Folder, load_index
 from sysextctl.signing.openpgp import Keyring
 from sysextctl.workspace.keys import Keys
 from sysextctl.workspace.publishing import open_store
-from sysextctl.workspace.selection import Wanted
 from sysextctl.workspace.settings import Settings, StrPath
 from sysextctl.workspace.staleness import Verdict, judge
 from sysextctl.workspace.usable import holds
@@ -40,7 +39,7 @@ class MissingImage:
     arch: Arch
     file: str
     node: str
-    """A node to test it on: it and a version of each other extension, as `NAME@VERSION` words."""
+    """A node to test it on: it and a version of each other extension of its pool, as `NAME@VERSION` words."""
 
 
 @dataclass(frozen=True)
@@ -82,9 +81,11 @@ def find_missing(
         done -= {verdict.subject for verdict in differing}
     else:
         _warn_of_stale(differing, settings.progress)
-    nodes = _TestNodes(plans)
+    nodes = _test_nodes(workspace, resolution)
     return [
-        MissingImage(plan.name, plan.version, plan.revision, plan.architecture, plan.file, nodes.of(plan))
+        MissingImage(
+            plan.name, plan.version, plan.revision, plan.architecture, plan.file, nodes[plan.file].of(plan)
+        )
         for plan in plans
         if plan.file not in done
     ]
@@ -92,14 +93,11 @@ def find_missing(
 
 def _differing(workspace: Workspace, resolution: Resolution, images: Sequence[Image]) -> list[Verdict]:
     """Return the verdict on each of the published images that a build would now make differently."""
-    wanted: dict[object, Wanted] = {}
-    for one in workspace.wanted():
-        version = resolution.entries.resolved(one.name, one.asked or "") or one.asked
-        wanted |= {(one.name, version, one.revision, arch): one for arch in one.architectures}
+    wanted = {plan.file: one for one, plan in workspace.plans_among(resolution)}
     verdicts = [
-        judge(workspace, wanted[key], image, resolution.entries)
+        judge(workspace, wanted[image.file], image, resolution.entries)
         for image in images
-        if (key := (image.name, image.version, image.revision, image.architecture)) in wanted
+        if image.file in wanted
     ]
     return [verdict for verdict in verdicts if verdict.state in ("stale", "superseded")]
 
@@ -156,6 +154,15 @@ def _by_url(location: str, settings: Settings, keyring: Callable[[], Keyring]) -
             raise
 
     return index_of
+
+
+def _test_nodes(workspace: Workspace, resolution: Resolution) -> dict[str, "_TestNodes"]:
+    """Return, by file, the nodes of the first pool that has each image. Other pools' images may conflict."""
+    nodes = dict.fromkeys((plan.file for plan in resolution.plans), _TestNodes(resolution.plans))
+    for pool in reversed(workspace.pools()) if workspace.written.pools else ():
+        plans = [plan for _, plan in pool.plans_among(resolution)]
+        nodes |= dict.fromkeys((plan.file for plan in plans), _TestNodes(plans))
+    return nodes
 
 
 class _TestNodes:

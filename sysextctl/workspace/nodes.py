@@ -8,7 +8,7 @@ from typing import get_args
 
 from sysextctl.base import limits, versions
 from sysextctl.base.arch import Arch
-from sysextctl.base.errors import InputError, VerificationError, did_you_mean
+from sysextctl.base.errors import InputError, VerificationError, abridged, did_you_mean
 from sysextctl.base.fields import split_requirement
 from sysextctl.base.files import read_text
 from sysextctl.base.spec import Spec, is_variable
@@ -19,27 +19,72 @@ from sysextctl.hosts.profile import DEFAULT_HOST, load_profile
 from sysextctl.node.model import NodeConfig
 from sysextctl.node.plan import Choice, NodeOptions, NodePlan, Pin, Role
 from sysextctl.project.model import Project
+from sysextctl.release.index import Index
 from sysextctl.release.manifest import SIGNATURE_FILE
 from sysextctl.release.store import Folder, load_index
 from sysextctl.signing.openpgp import Keyring
 from sysextctl.workspace.keys import Keys
+from sysextctl.workspace.origin import Origin, find_origin
 from sysextctl.workspace.selection import Wanted
 from sysextctl.workspace.settings import Settings
 from sysextctl.workspace.usable import require_usable
 from sysextctl.workspace.workspace import Workspace
 
 
-def open_for_nodes(settings: Settings) -> Workspace:
-    """Open the project, and trust its download server's CA as its nodes do. Raises InputError."""
+def open_for_nodes(settings: Settings, pool: str | None = None) -> Workspace:
+    """Open the project, and trust its download server's CA as its nodes, or a pool's, do.
+
+    Raises InputError.
+    """
     project = settings.load_project()
-    if project.node.ca_file and not settings.ca_file:
-        settings = replace(settings, ca_file=project.folder / project.node.ca_file)
+    node = project.node if pool is None else project.for_pool(project.pool(pool)).node
+    if node.ca_file and not settings.ca_file:
+        settings = replace(settings, ca_file=project.folder / node.ca_file)
     return Workspace.of(settings, project)
 
 
 def load_plan(options: NodeOptions, settings: Settings) -> NodePlan:
     """Open the project and plan one node of it. Raises what `plan_node` raises."""
-    return plan_node(open_for_nodes(settings), options)
+    return plan_node(*one_node(open_for_nodes(settings, options.pool), options))
+
+
+def one_node(workspace: Workspace, options: NodeOptions) -> tuple[Workspace, NodeOptions]:
+    """Return the workspace and the options of the node that `options` mean, as `plan_node` takes them.
+
+    Raises InputError for an unknown pool, or one that the role or the architecture contradicts.
+    """
+    project = workspace.written
+    if options.pool is not None:
+        role = project.pool(options.pool).role
+        if options.role not in (role, NodeOptions.role):
+            cause = f"the pool {options.pool} has the role {role}, not {options.role}"
+            raise InputError(cause, place=project.pool(options.pool).place, remedy="leave out --role")
+        return workspace.for_pool(options.pool), replace(options, role=role)
+    if not project.pools:
+        return workspace, options
+    if not options.extensions:
+        workspace.settings.progress.warn(
+            "this node is in no pool, so it gets no pool's extensions, versions or settings\n"
+            f"  hint: choose one with --pool: {abridged(project.pools)}"
+        )
+    return workspace.outside_pools(list(options.specs())), options
+
+
+def every_node(workspace: Workspace, options: NodeOptions) -> list[tuple[Workspace, NodeOptions]]:
+    """Return what `one_node` returns for each pool, or for one node if a pool or extensions are named.
+
+    Raises what `one_node` raises, and InputError if no pool has the architecture that was asked for.
+    """
+    if options.pool is not None or options.extensions or not workspace.written.pools:
+        return [one_node(workspace, options)]
+    return [one_node(view, shared_options(view, options)) for view in workspace.pools()]
+
+
+def shared_options(workspace: Workspace, options: NodeOptions) -> NodeOptions:
+    """Return one pool's share of options that were given for all, without other pools' versions."""
+    others = workspace.written.extensions.keys() - workspace.project.extensions.keys()
+    own = {name: version for name, version in options.versions.items() if name.lower() not in others}
+    return replace(options, pool=workspace.pool, versions=own)
 
 
 def node_architectures(workspace: Workspace, options: NodeOptions) -> list[Arch]:
@@ -51,24 +96,25 @@ def node_architectures(workspace: Workspace, options: NodeOptions) -> list[Arch]
 def plan_node(workspace: Workspace, options: NodeOptions) -> NodePlan:
     """Choose a node's images, for each of the workspace's architectures, and gather what it must trust.
 
+    Both arguments come from `one_node` or `every_node`, which apply the pool.
+
     Raises InputError for wrong options, an image that is not built or is stale, or an unmet requirement, and
     VerificationError for an index that cannot be trusted or an image whose file has gone.
     """
     for name, value, allowed in (("role", options.role, get_args(Role)), ("pin", options.pin, get_args(Pin))):
         if value not in allowed:
             raise InputError(f"the {name} cannot be '{value}'", remedy=did_you_mean(value, allowed))
-    # `--from "$STORE"` with the variable unset must not mean the default.
-    for option, given in (("--from", options.source), ("--url", options.url)):
-        if given is not None and not str(given).strip():
-            raise InputError(f"{option} is empty", remedy="give a URL, or leave the option out")
     project = workspace.project
-    published = is_url(str(options.source))
+    origin = find_origin(project, options)
     node_verifies = options.pin == "signature" or project.node.updates == "patch"
-    keyring = Keys(project=project, keyring=options.keyring).trusted() if published or node_verifies else None
+    keyring = None
+    if origin.published or node_verifies:
+        keys = Keys(project=project, keyring=options.keyring)
+        keyring = workspace.load_once(("keyring", options.keyring), keys.trusted)
     choices = []
     for spec in _specs(project, options):
         if wanted := _wanted(workspace, spec, options.pin):
-            choices.append(_choose(workspace, options, spec, wanted, keyring))
+            choices.append(_choose(workspace, origin, options.pin, spec, wanted, keyring))
     _check_requirements(choices)
     return NodePlan(
         project=project,
@@ -76,7 +122,7 @@ def plan_node(workspace: Workspace, options: NodeOptions) -> NodePlan:
         pin=options.pin,
         architectures=workspace.architectures,
         choices=tuple(choices),
-        url=_url(project, options, choices),
+        url=_url(project, origin, choices),
         keyring=bytes(keyring) if keyring and node_verifies and choices else None,
         ca=_read_ca(project.folder / project.node.ca_file) if project.node.ca_file else None,
     )
@@ -139,17 +185,17 @@ def _wanted(workspace: Workspace, spec: Spec, pin: Pin) -> Wanted | None:
 
 
 def _choose(
-    workspace: Workspace, options: NodeOptions, spec: Spec, wanted: Wanted, keyring: Keyring | None
+    workspace: Workspace, origin: Origin, pin: Pin, spec: Spec, wanted: Wanted, keyring: Keyring | None
 ) -> Choice:
-    source, client, pin = str(options.source), workspace.cache.client, options.pin
-    index = load_index(source, spec.name, client, keyring if is_url(source) else None)
+    folder = Folder(origin.location, workspace.cache.client) / spec.name
+    index = workspace.load_once(
+        ("index", folder.location, keyring is None), lambda: _index(workspace, origin, spec.name, keyring)
+    )
     images = {}
     for architecture in wanted.architectures:
         one = replace(wanted, architectures=(architecture,))
-        (images[architecture],) = require_usable(workspace, index, [one], Folder(source, client) / spec.name)
+        (images[architecture],) = require_usable(workspace, index, [one], folder, published=origin.published)
         wanted = replace(wanted, release=images[architecture].version)  # one config names one version
-    if keyring and not is_url(source):
-        _warn_if_unverifiable(workspace, Path(source), spec.name, keyring)
     version = images[wanted.architectures[0]].version
     if pin == "signature" and any(image.is_prerelease for image in images.values()):
         cause = f"{index.name} {version} is a pre-release, which the signed SHA256SUMS does not list"
@@ -159,19 +205,25 @@ def _choose(
     return Choice(name=index.name, version=version, images=images, index=index, place=wanted.place)
 
 
-def _warn_if_unverifiable(workspace: Workspace, out: Path, name: str, keyring: Keyring) -> None:
-    """Warn if nodes would refuse the output folder's signature. It is no error, as `publish` signs anew."""
-    progress = workspace.settings.progress
-    if not (out / name / SIGNATURE_FILE).exists():
-        progress.note(f"{out / name} is not signed yet; sign or publish it before a node reads it")
-        return
+def _index(workspace: Workspace, origin: Origin, name: str, keyring: Keyring | None) -> Index:
+    """Return an extension's index. An output folder's bad signature only warns, as `publish` signs anew."""
+    client, progress = workspace.cache.client, workspace.settings.progress
+    if origin.published or keyring is None:
+        return load_index(origin.location, name, client, keyring)
+    folder = Path(origin.location, name)
+    if not (folder / SIGNATURE_FILE).exists():
+        index = load_index(origin.location, name, client, None)
+        progress.note(f"{folder} is not signed yet; sign or publish it before a node reads it")
+        return index
     try:
-        load_index(out, name, workspace.cache.client, keyring)
+        return load_index(origin.location, name, client, keyring)
     except VerificationError as error:
+        index = load_index(origin.location, name, client, None)
         progress.warn(
-            f"nodes with this config would refuse {out / name}: {error.cause}\n"
+            f"nodes with this config would refuse {folder}: {error.cause}\n"
             "  hint: sign or publish it with a key of the config's keyring"
         )
+        return index
 
 
 def _check_requirements(choices: Sequence[Choice]) -> None:
@@ -201,9 +253,9 @@ class _Member:
     replaces: Sequence[str]
 
 
-def _url(project: Project, options: NodeOptions, choices: Sequence[Choice]) -> str:
-    source = str(options.source) if is_url(str(options.source)) else None
-    url = options.url or project.url or source or next((c.index.url for c in choices if c.index.url), None)
+def _url(project: Project, origin: Origin, choices: Sequence[Choice]) -> str:
+    source = origin.location if is_url(origin.location) else None
+    url = origin.url or project.url or source or next((c.index.url for c in choices if c.index.url), None)
     if not url and choices:
         remedy = "set `url:` to where the output folder is served, or give --url"
         raise InputError("nodes need a URL to download from", place=project.place.file, remedy=remedy)
@@ -212,7 +264,7 @@ def _url(project: Project, options: NodeOptions, choices: Sequence[Choice]) -> s
     ):
         raise InputError(
             f"the URL {url!r} holds a character that Ignition, curl and systemd would not read alike",
-            place=None if options.url else project.place.at("url"),
+            place=None if origin.url else project.place.at("url"),
             remedy="percent-encode the path (% itself is %25), and write the host in its xn-- form",
         )
     return parse_base_url(url) if url else ""

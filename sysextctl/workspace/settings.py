@@ -32,6 +32,12 @@ class Settings:
     """Whether a warning fails. By default the project file says."""
     progress: Progress = SILENT
 
+    def __post_init__(self) -> None:
+        for name in ("architectures", "recipes", "hosts"):
+            value = getattr(self, name)
+            if value and isinstance(value, str | Path):  # or it would be read letter by letter
+                object.__setattr__(self, name, (value,))
+
     def load_project(self, *, required: bool = True) -> Project:
         """Read the project file. Unless it is required or was named, a missing one counts as empty.
 

@@ -14,24 +14,26 @@ from sysextctl.workspace.workspace import Workspace
 
 
 def require_usable(
-    workspace: Workspace, index: Index, wanted: Sequence[Wanted], folder: Folder
+    workspace: Workspace, index: Index, wanted: Sequence[Wanted], folder: Folder, *, published: bool = False
 ) -> list[Image]:
     """Return the images that `wanted` means, from an extension's folder and its index.
+
+    `published` says that a folder on disk is a store's, as one at a URL always is.
 
     Raises InputError for one that is not built, is withdrawn or is stale; VerificationError if its file has
     gone; and DownloadError if a store's URL does not answer.
     """
-    images = []
+    images, published = [], published or is_url(folder.location)
     for verdict in judge_wanted(workspace, index, wanted):
         assert verdict.wanted is not None
         if verdict.image is None or verdict.state == "withdrawn":
             raise verdict.wanted.not_built(index, verdict.architecture)
-        _require_fresh(verdict, is_url(folder.location), workspace.settings.progress)
+        _require_fresh(verdict, published, workspace.settings.progress)
         if not holds(folder, verdict.image):
             raise VerificationError(
                 "is listed in the index, but is missing or cut short",
                 place=folder.shown(verdict.image.file),
-                remedy="publish it again" if is_url(folder.location) else "run `sysextctl build`",
+                remedy="publish it again" if published else "run `sysextctl build`",
             )
         images.append(verdict.image)
     return images

@@ -135,8 +135,8 @@ def test_a_guest_boots_for_each_architecture_on_which_the_node_has_an_extension(
         "  hello: [{version: 1.0.0, architectures: [x86-64]}, {version: 2.0.0, architectures: [arm64]}]\n"
     )
     workspace = Workspace.open(sysextctl.Settings(architectures=asked), project_required=True)
-    found = guests.architectures_to_test(workspace, sysextctl.NodeOptions(**node), sysextctl.GuestOptions())
-    assert list(found) == tested
+    found = guests.nodes_to_test(workspace, sysextctl.NodeOptions(**node), sysextctl.GuestOptions())
+    assert [view.architectures for view, _ in found] == [(arch,) for arch in tested]
 
 
 @pytest.mark.parametrize("command", [["render", "ignition"], ["render", "gardener"], ["check"], ["test"]])
