@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from sysextctl.base.digest import hash_bytes, hash_file
@@ -104,13 +105,14 @@ class Maker:
             sha512=sha512,
             tree_digest=tree.digest(),
             components=inputs.components(),
-            start=plan.recipe.start,
+            start=plan.start,
             waits_for=plan.recipe.waits_for,
-            requires=plan.recipe.requires,
-            replaces=plan.recipe.replaces,
+            requires=plan.requires,
+            replaces=plan.replaces,
             overrides=plan.recipe.overrides,
             waive=plan.recipe.waive,
             probes=plan.probes,
+            options=plan.options or UNSET,
             packer=self.packer.version,
             compression=self.packer.compression,
             build_key=key,

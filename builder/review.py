@@ -96,8 +96,8 @@ def _subject(plan: Plan, tree: Tree) -> Subject:
         tree=tree,
         version=plan.version,
         architecture=plan.architecture,
-        requires=plan.recipe.requires,
-        replaces=plan.recipe.replaces,
+        requires=plan.requires,
+        replaces=plan.replaces,
         overrides=plan.recipe.overrides,
         waive=plan.recipe.waive,
     )

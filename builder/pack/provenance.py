@@ -36,6 +36,7 @@ def provenance(image: Image, recipe_digest: str) -> bytes:
                     "architecture": image.architecture,
                     "format": image.format,
                     "compression": image.compression,
+                    **({"options": dict(sorted(image.options.items()))} if image.options else {}),
                 },
                 "resolvedDependencies": [recipe, *map(_dependency, image.components)],
             },

@@ -51,8 +51,9 @@ class Resolver(Upstream):
             _require_one_choice(request, version, lock, merged)
             for arch in request.architectures:
                 plan = make_plan(request, version, arch, lock)
-                if plans.setdefault(plan.file, plan).sources != plan.sources:
-                    cause = f"{plan.file} is wanted twice, with different sources"
+                first = plans.setdefault(plan.file, plan)
+                if (first.sources, first.values) != (plan.sources, plan.values):
+                    cause = f"{plan.file} is wanted twice, with different sources or options"
                     raise InputError(cause, place=request.place, remedy="keep one entry for each version")
         for kind in KINDS.values():
             kind.audit(merged, self)

@@ -31,6 +31,11 @@ def missed_by_nodes(published: Index, given: Iterable[Image]) -> Iterator[str]:
             )
         if last := newest.get(image.architecture):
             yield from _changed_kind(last, image)
+            if (last.options or {}) != (image.options or {}):
+                yield (
+                    f"{image.file} has other `options` than the published {last.file}, and nodes update "
+                    "whatever the options are; if both kinds are in use, give each a store of its own"
+                )
 
 
 def vouched_for(published: Image, built: Image) -> Image:

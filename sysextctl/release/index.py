@@ -80,6 +80,7 @@ class Image(Record, frozen=True, kw_only=True):
     build_key: str = ""  # a digest of all that went into the image
     withdrawn: bool = False
     hyphens: versions.Hyphens | msgspec.UnsetType = msgspec.UNSET  # "release" if it is one despite its suffix
+    options: dict[str, str] | msgspec.UnsetType = msgspec.UNSET  # those that its project set
     later_keys: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET  # which a later release wrote
 
     def __post_init__(self) -> None:

@@ -86,7 +86,13 @@ def _changed_files(old: Path, new: Path) -> tuple[FileChange, ...]:
 def _plan(workspace: Workspace, image: Image) -> Plan:
     """Return the plan of the recipe at hand, with the sources that the index records for the image."""
     recipe, arch = workspace.catalog.load(image.name), image.architecture
-    request = Request(recipe=recipe, version=image.version, architectures=(arch,), revision=image.revision)
+    request = Request(
+        recipe=recipe,
+        version=image.version,
+        architectures=(arch,),
+        revision=image.revision,
+        options=image.options or {},
+    )
     require_served(request, image.version)
     sources = {
         c.name: LockedSource(

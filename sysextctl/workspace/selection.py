@@ -35,6 +35,7 @@ class Wanted:
     architectures: tuple[Arch, ...]
     source_versions: Mapping[str, str]
     place: Place
+    options: Mapping[str, str] = dataclasses.field(default_factory=dict)
     stands_for: "Wanted | None" = None  # the project's own entry, if a series means its release
 
     def request(self, catalog: Catalog) -> Request:
@@ -51,8 +52,14 @@ class Wanted:
             architectures=self.architectures,
             revision=self.revision,
             source_versions=dict(self.source_versions),
+            options=dict(self.options),
             place=self.place,
         )
+
+    def within_recipe(self) -> "Wanted":
+        """Return this without the architectures that its recipe cannot build, unless none would be left."""
+        served = tuple(a for a in self.architectures if not self.recipe or a in self.recipe.architectures)
+        return dataclasses.replace(self, architectures=served or self.architectures)
 
     def as_built(self, by_version: Mapping[str, Sequence[Image]]) -> "Wanted":
         """Return what this means among built images, which settle what a name alone leaves open."""
@@ -177,6 +184,7 @@ class _Extension:
                 listed=is_listed,
                 architectures=tuple(a for a in architectures if a in (entry.architectures or architectures)),
                 source_versions=entry.sources,
+                options=entry.options,
                 place=entry.place,
             )
             yield wanted if named.revision is not None else self._with_listed_entry(wanted)
@@ -193,7 +201,7 @@ class _Extension:
     def _entries(self, listed: Sequence[Extension], version: str | None) -> list[tuple[Extension, bool]]:
         """Return the entries that a version means, each with whether the project file lists it.
 
-        A named version keeps the revision and sources that the project gives it, or gives its series.
+        A named version keeps the revision, sources and options that the project gives it or its series.
         """
         if version is None:
             return [(entry, True) for entry in listed] or [(Extension(), False)]

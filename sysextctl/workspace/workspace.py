@@ -128,6 +128,11 @@ class Workspace:
         """The architectures that were asked for, else the project's."""
         return self.settings.chosen_architectures(self.project)
 
+    @property
+    def _names_architectures(self) -> bool:
+        """Whether anyone asked for the architectures, so that a recipe that lacks one is an error."""
+        return bool(self.settings.architectures) or "architectures" in self.project.place.children
+
     def wanted(self, specs: Sequence[Spec] = ()) -> list[Wanted]:
         """Return the images that the specs mean, or all that the project means. Raises InputError."""
         found = []
@@ -138,7 +143,7 @@ class Workspace:
                 if any(entry.listed or entry.stands_for for entry in entries):
                     break
             found += entries
-        return found
+        return found if self._names_architectures else [each.within_recipe() for each in found]
 
     def plans_among(self, resolution: Resolution) -> list[tuple[Wanted, Plan]]:
         """Return those of a resolution's plans that this workspace means, each with the entry that does."""
