@@ -50,19 +50,21 @@ def withdraw_images(
     keys: StrPath | None = None,
     passphrase: str | None = None,
     keyring: StrPath | None = None,
+    recall: bool = False,
     dry_run: bool = False,
 ) -> Publication:
     """Stop offering images as updates, for good. Their URLs keep working.
 
-    Each is `NAME@VERSION`, with `-rN` for a revision as in the file's name. Raises InputError if one is not
-    published, and VerificationError if the store cannot be trusted.
+    Each is `NAME@VERSION`, with `-rN` for a revision as in the file's name. With `recall`, nodes that run
+    one leave it at their next update. Raises InputError if one is not published, and
+    VerificationError if the store cannot be trusted.
     """
     settings = settings or Settings()
     project = settings.load_project(required=False)
     signing = Keys(project=project, keyring=keyring, folder=keys, passphrase=passphrase)
     store = open_with_keys(destination, settings, signing, dry_run=dry_run)
     architectures = [Arch.parse(arch) for arch in settings.architectures] or list(Arch)
-    return operations.withdraw(store, parse_specs(images), architectures)
+    return operations.withdraw(store, parse_specs(images), architectures, recall=recall)
 
 
 def republish(

@@ -59,6 +59,7 @@ def publish_command(places: tuple[str, ...], as_json: bool, **arguments: Any) ->
     "withdraw",
     epilog=examples(
         "sysextctl withdraw s3://bucket/extensions kubernetes@1.36.4 --keys keys",
+        "sysextctl withdraw s3://bucket/extensions kubernetes@1.36.4 --recall --keys keys",
         "sysextctl withdraw site containerd@2.3.4-r1 --arch arm64 --keys keys",
     ),
 )
@@ -67,6 +68,7 @@ def publish_command(places: tuple[str, ...], as_json: bool, **arguments: Any) ->
 @click.option(
     "--arch", "architectures", multiple=True, metavar="ARCH", help="Only this one.  [default: both]"
 )
+@click.option("--recall", is_flag=True, help="Also make nodes that run it leave it at their next update.")
 @keys_option
 @keyring_option
 @_dry_run_option
@@ -77,11 +79,12 @@ def withdraw_command(
 ) -> None:
     """Stop offering a published image as an update.
 
-    Its URL keeps working, for nodes that pin its hash. Nodes that have it keep it until a higher version or
-    revision is published. A withdrawal cannot be undone.
+    Its URL keeps working, for nodes that pin its hash. Nodes that run it keep it until a higher version or
+    revision is published, unless it is recalled. Neither a withdrawal nor a recall can be undone.
     """
     settings = replace(settings, architectures=architectures)
-    _report(sysextctl.withdraw_images(settings=settings, **arguments), as_json, "already withdrawn")
+    unchanged = "already recalled" if arguments["recall"] else "already withdrawn"
+    _report(sysextctl.withdraw_images(settings=settings, **arguments), as_json, unchanged)
 
 
 @click.command(

@@ -7,7 +7,7 @@ from sysextctl.release.index import Index
 
 
 def united(older: Index, newer: Index, place: str) -> Index:
-    """Return an index with all that either signed index says. A withdrawal in one holds for both.
+    """Return an index with all that either signed index says. A withdrawal or recall in one holds for both.
 
     Raises VerificationError if they give one file different bytes.
     """
@@ -23,9 +23,7 @@ def united(older: Index, newer: Index, place: str) -> Index:
                 remedy="restore the published image; or delete the .journal files, to accept the change",
             )
         later_keys = other.later_keys or image.later_keys
-        images[image.file] = replace(
-            other, withdrawn=image.withdrawn or other.withdrawn, later_keys=later_keys
-        )
+        images[image.file] = replace(other.with_withdrawal_of(image), later_keys=later_keys)
     newer = replace(
         newer, serial=max(older.serial, newer.serial), later_keys=newer.later_keys or older.later_keys
     )
@@ -36,7 +34,7 @@ def with_bytes_of(shown: Index, decided: Index) -> Index:
     """Return `decided` with the record from `shown` of each image that was replaced in place."""
     earlier = {image.file: image for image in decided.images}
     return decided.with_images(
-        replace(image, withdrawn=image.withdrawn or earlier[image.file].withdrawn)
+        image.with_withdrawal_of(earlier[image.file])
         for image in shown.images
         if image.file in earlier and earlier[image.file].sha256 != image.sha256
     )

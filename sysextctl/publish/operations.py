@@ -14,7 +14,7 @@ from sysextctl.publish.publisher import Change, Publisher
 from sysextctl.publish.store import Store
 from sysextctl.release.index import Image, Index, version_label
 
-Status = Literal["published", "skipped", "withdrawn"]
+Status = Literal["published", "skipped", "withdrawn", "recalled"]
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,10 @@ def add_images(
     return Publication(reported, list(extensions), store.dry_run)
 
 
-def withdraw(store: Store, specs: Sequence[Spec], architectures: Sequence[Arch]) -> Publication:
-    """Withdraw the images that the specs name. Raises InputError if one names no published image."""
+def withdraw(
+    store: Store, specs: Sequence[Spec], architectures: Sequence[Arch], *, recall: bool = False
+) -> Publication:
+    """Withdraw or recall the images that the specs name. Raises InputError if one is not published."""
     publishers: dict[str, Publisher] = {}
     chosen: dict[str, Image] = {}
     for spec in specs:
@@ -84,14 +86,15 @@ def withdraw(store: Store, specs: Sequence[Spec], architectures: Sequence[Arch])
         if spec.name not in publishers:
             publishers[spec.name] = store.publisher(spec.name, existing=True, salvage=True)
         chosen |= {image.file: image for image in _named(publishers[spec.name], spec, architectures)}
-    indexes = store.change({publisher: Change(withdraw=chosen) for publisher in publishers.values()})
+    indexes = store.change(dict.fromkeys(publishers.values(), Change(withdraw=chosen, recall=recall)))
+    done: Status = "recalled" if recall else "withdrawn"
     reported = []
     for index in indexes.values():
         for image in index.images:
             if image.file in chosen:
-                reported.append(
-                    _reported(index, image, "skipped" if chosen[image.file].withdrawn else "withdrawn")
-                )
+                before = chosen[image.file]
+                already = before.recalled if recall else before.withdrawn
+                reported.append(_reported(index, image, "skipped" if already else done))
             elif image.offered and any(_revises(image, earlier) for earlier in chosen.values()):
                 store.progress.warn(
                     f"{image.file} is still offered; if it is bad too, withdraw {image.name}@{image.label}"

@@ -29,10 +29,18 @@ class Change:
 
     add: Sequence[Built] = ()
     withdraw: Collection[str] = ()
+    recall: bool = False  # whether nodes must leave the images of `withdraw`
     url: str | None = None
     handovers: Sequence[str] = ()
     signed_only: bool = False  # whether nodes merge verity images only
     vouch: bool = True  # whether `add` updates the records of published images
+
+    def without_settings(self) -> "Change":
+        """Return what must still hold once the change is decided.
+
+        A later publisher's word on the URL, keys and recipes stands; ours must not undo it.
+        """
+        return Change(self.add, self.withdraw, self.recall, vouch=False)
 
 
 class Publisher:
@@ -115,8 +123,7 @@ class Publisher:
             if not settled or self.plan(change) != self.index:
                 self._upload(self._new(change), signer)
                 if journal.commit(self.folder, self.state, self.plan(change), signer):
-                    # A later publisher's word on the URL, keys and recipes stands; ours must not undo it.
-                    committed, change = True, Change(change.add, change.withdraw, vouch=False)
+                    committed, change = True, change.without_settings()
                 else:
                     self._progress.note(f"{self.name}: another publisher was first; merging with its release")
             elif self.state.stale:
@@ -161,7 +168,11 @@ class Publisher:
         return sorted(unlisted)
 
     def _changed(self, change: Change, new: Sequence[Image]) -> Index:
-        withdrawn = [replace(i, withdrawn=True) for i in self.index.images if i.file in change.withdraw]
+        withdrawn = [
+            replace(image, withdrawn=True, recalled=image.recalled or change.recall)
+            for image in self.index.images
+            if image.file in change.withdraw
+        ]
         index = replace(self.index, url=change.url or self.index.url).with_handovers(change.handovers)
         published, given = self.published, [built.image for built in change.add if change.vouch]
         again = [vouched_for(published[image.file], image) for image in given if image.file in published]

@@ -77,7 +77,7 @@ def signed_in_journal(folder: Path, keyring: Keyring) -> Index | None:
 def _keeps(listed: Image | None, decided: Image) -> bool:
     if listed is None:
         return False
-    return listed.sha256 == decided.sha256 and (listed.withdrawn or not decided.withdrawn)
+    return listed.sha256 == decided.sha256 and listed.with_withdrawal_of(decided) == listed
 
 
 def _decided(folder: Path, progress: Progress) -> tuple[Image, ...]:

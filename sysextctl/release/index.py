@@ -79,6 +79,7 @@ class Image(Record, frozen=True, kw_only=True):
     compression: str = ""
     build_key: str = ""  # a digest of all that went into the image
     withdrawn: bool = False
+    recalled: bool = False  # whether nodes that run it must leave it; stored only if true
     hyphens: versions.Hyphens | msgspec.UnsetType = msgspec.UNSET  # "release" if it is one despite its suffix
     options: dict[str, str] | msgspec.UnsetType = msgspec.UNSET  # those that its project set
     later_keys: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET  # which a later release wrote
@@ -110,6 +111,12 @@ class Image(Record, frozen=True, kw_only=True):
     def awaits_signature(self) -> bool:
         """Whether `sign` has yet to complete it, which changes its digests."""
         return self.verity is not None and self.verity.certificate is None
+
+    def with_withdrawal_of(self, other: "Image") -> "Image":
+        """Return this record, withdrawn and recalled if either record is. Neither is ever undone."""
+        return msgspec.structs.replace(
+            self, withdrawn=self.withdrawn or other.withdrawn, recalled=self.recalled or other.recalled
+        )
 
     def digests(self) -> dict[str, str]:
         """Return the SHA-256 of the image and of each attachment, by file name."""
@@ -167,6 +174,9 @@ def encode_index(index: Index) -> bytes:
     plain = msgspec.to_builtins(index, order="deterministic")
     for record in (plain, *plain["images"]):
         put_back(record, record.pop(LATER_KEYS, {}))
+    for record in plain["images"]:
+        if not record["recalled"]:
+            del record["recalled"]
     if not index.serial:
         del plain["serial"]
     return msgspec.json.format(msgspec.json.encode(plain), indent=2) + b"\n"

@@ -109,7 +109,7 @@ def _published_record(published: Image, built: Image, folder: Path) -> Image:
     """Return the record that a store keeps of an image that was built again. Raises PublishError."""
     require_same(published, built, folder / built.file)
     if published.awaits_signature:  # so no signed manifest lists it yet
-        return replace(built, withdrawn=published.withdrawn)
+        return built.with_withdrawal_of(published)
     if published.sha256 != built.sha256:
         otherwise = (
             "; or build into another folder and use `sysextctl publish`, which keeps the published one"
