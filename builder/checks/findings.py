@@ -11,18 +11,19 @@ Severity = Literal["error", "warning", "not-checked", "waived"]
 
 
 class Finding(Record, frozen=True, kw_only=True):
-    """Reports one place where an image breaks a rule, or could not be checked against it."""
+    """Reports one place where an image or a config breaks a rule, or could not be checked against it."""
 
     rule: str
     severity: Severity
-    path: str  # in the image; empty if the finding is about the image as a whole
+    path: str  # on the node; empty if the finding is about an image as a whole
     message: str
     reason: str  # why the rule exists
     remedy: str
     waiver: str = ""  # why it was waived
+    place: str = ""  # the snippet or the setting that a finding in a node's config comes from
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.message} [{self.rule}]" if self.path else f"{self.message} [{self.rule}]"
+        return ": ".join(filter(None, (self.place, self.path, f"{self.message} [{self.rule}]")))
 
 
 class ImageReport(Record, frozen=True, kw_only=True):
@@ -58,6 +59,10 @@ class Rule:
     def warning(self, path: str, message: str) -> Finding:
         """Return a warning, for a mild case of a rule that is otherwise an error."""
         return self._finding("warning", path, message, self.remedy)
+
+    def error(self, path: str, message: str) -> Finding:
+        """Return an error, for a certain case of a rule that is otherwise a warning."""
+        return self._finding("error", path, message, self.remedy)
 
     def unchecked(self, path: str, message: str) -> Finding:
         """Return a finding that says why the rule could not be checked."""

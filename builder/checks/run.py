@@ -1,38 +1,41 @@
 """Applies the rules, and then the waivers."""
 
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from sysextctl.base.errors import NOWHERE, InputError, Place, did_you_mean
 from sysextctl.base.text import printable
-from sysextctl.builder.checks import boot_settings, layout, linkage, metadata, sets, units
+from sysextctl.builder.checks import boot_settings, layout, linkage, metadata, sets, systemd_checks
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.rules import RULES
-from sysextctl.builder.checks.subject import ImageSet, Node, Subject
+from sysextctl.builder.checks.subject import Check, ImageSet, Node, Subject, file_of
 from sysextctl.hosts.host import Host
 
-_CHECKS = (
+_OF_IMAGES: tuple[Check, ...] = (
     metadata.check_metadata,
     layout.check_placement,
     layout.check_host_paths,
     layout.check_attributes,
     layout.check_links,
-    linkage.check_programs,
-    linkage.check_scripts,
-    units.check_units,
     boot_settings.check_boot_settings,
     sets.check_builtins,
 )
+_OF_BOTH: tuple[Check, ...] = (linkage.check_programs, linkage.check_scripts, *systemd_checks.CHECKS)
+_OF_CONFIGS: tuple[Check, ...] = ()
 _ORDER = ("error", "warning", "waived", "not-checked")
 _ALONE = ImageSet()
 
 
 def check_image(subject: Subject, host: Host, images: ImageSet = _ALONE) -> list[Finding]:
-    """Return the image's own faults. The others of its set only supply files that it may use."""
+    """Return the faults of one image, or of the config. The rest of the node supplies what it may use."""
     node = Node(subject, host, images.related(subject), images)
-    return _waived(itertools.chain.from_iterable(check(node) for check in _CHECKS), subject)
+    checks = (*(_OF_CONFIGS if subject.config else _OF_IMAGES), *_OF_BOTH)
+    findings = [found for check in checks for found in check(node) if not node.is_anothers(found.path)]
+    if subject.config:
+        places = subject.config.places
+        findings = [replace(found, place=places.get(file_of(found.path), "")) for found in findings]
+    return _waived(findings, subject)
 
 
 def check_membership(

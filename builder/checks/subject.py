@@ -1,29 +1,37 @@
-"""Models an image under check, and the node that it would be merged into."""
+"""Models what a node will have: its host, its images and its config. One of these is under check."""
 
 import functools
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sysextctl.base.arch import Arch
 from sysextctl.base.fields import split_requirement
+from sysextctl.builder.checks import rules
+from sysextctl.builder.checks.config import Config
 from sysextctl.builder.checks.findings import Finding, Rule
+from sysextctl.builder.checks.merged_units import is_readable, merged_unit, unit_file, units_touched
 from sysextctl.hosts.host import Host
 from sysextctl.hosts.requirements import remaining_builtins
 from sysextctl.image.elf import Elf, ElfError, read_elf
 from sysextctl.image.paths import UNKNOWN, Answer, Resolved, is_below, resolve, search
 from sysextctl.image.tree import Entry, Tree
+from sysextctl.image.unit_files import Unit
+from sysextctl.release.transfers import active_link
 
 # What systemd searches for a bare command, and the PATH that it gives to services.
 COMMAND_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
+# Where systemd's programs look for a folder such as tmpfiles.d. Of two files of one name, the first counts.
+SETTINGS_ROOTS = ("/etc", "/usr/local/lib", "/usr/lib")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    """Holds an image's files, and what its recipe says about other extensions and about rules."""
+    """Holds the files of an image or of a node's config, and what is said about extensions and rules."""
 
-    name: str  # as it is installed: NAME.raw
+    name: str  # as it is installed: NAME.raw; empty for a config
     tree: Tree
     version: str = ""  # empty if unknown
     architecture: Arch | None = None  # of the nodes that it is meant for
@@ -31,10 +39,16 @@ class Subject:
     replaces: Sequence[str] = ()
     overrides: Sequence[str] = ()
     waive: Mapping[str, str] = field(default_factory=dict)
+    config: Config | None = None  # None for an image
 
     def shares_a_node_with(self, other: "Subject") -> bool:
         """Return whether one node could get both. It gets one version of each, and one architecture."""
         return self.name != other.name and len({self.architecture, other.architecture} - {None}) < 2
+
+
+def file_of(place: str) -> str:
+    """Return the path in a finding's `path:line`."""
+    return re.sub(r":[0-9]+\Z", "", place)
 
 
 def merges(path: str) -> bool:
@@ -43,7 +57,7 @@ def merges(path: str) -> bool:
 
 
 class ImageSet:
-    """Indexes a set of images, so that checking one of them never reads all the others.
+    """Indexes a node's images and its config, so that checking one of them never reads all the others.
 
     Where several versions of an extension would give the same answer, only the first is kept.
     """
@@ -51,9 +65,17 @@ class ImageSet:
     def __init__(self, subjects: Iterable[Subject] = ()) -> None:
         self._by_path: dict[str, dict[Hashable, Subject]] = defaultdict(dict)
         self._by_name: dict[str, dict[Hashable, Subject]] = defaultdict(dict)
+        self._by_folder: dict[str, dict[str, None]] = defaultdict(dict)
         self._replacing: dict[Hashable, Subject] = {}
+        self.configured: Subject | None = None
         for subject in subjects:
             key = subject.name, subject.architecture
+            for path in subject.tree:
+                folder, _, name = path.rpartition("/")
+                self._by_folder[folder][name] = None
+            if subject.config:
+                self.configured = subject
+                continue
             for path in subject.tree:
                 self._by_path[path].setdefault(key, subject)
             self._by_name[subject.name].setdefault(key, subject)
@@ -67,8 +89,14 @@ class ImageSet:
                 return other.tree[path]
         return None
 
+    def names_in(self, folder: str) -> Iterable[str]:
+        """Return the names that any image, or the config, has in a folder."""
+        return self._by_folder.get(folder, ())
+
     def related(self, subject: Subject) -> list[Subject]:
-        """Return the images that `subject` requires, and those that replace an extension."""
+        """Return the images that `subject` requires or that replace an extension; for a config, all."""
+        if subject.config:
+            return [other for versions in self._by_name.values() for other in versions.values()]
         others = list(self._replacing.values())
         for requirement in subject.requires:
             others += self._by_name.get(split_requirement(requirement)[0], {}).values()
@@ -76,31 +104,90 @@ class ImageSet:
 
 
 class Node:
-    """Holds the files that a node has after the merge: the image's over its set's, over the host's.
+    """Holds the files that a node has after the merge: the images' over the config's, over the host's.
 
-    Of `others`, those that can share a node with the image are its peers.
+    The subject is the layer under check. Of `others`, those that can share a node with it are its peers.
+    `config` is None where images are judged without one.
     """
 
     def __init__(self, subject: Subject, host: Host, others: Sequence[Subject], images: ImageSet) -> None:
         peers = [other for other in others if subject.shares_a_node_with(other)]
         self.subject, self.host, self.peers, self._images = subject, host, peers, images
-        self.entries = [entry for entry in subject.tree.values() if merges(entry.path)]
-        self.files = [entry for entry in self.entries if entry.kind == "file"]
-        self.builtins = remaining_builtins(host.builtins, [subject, *peers])
-        at_hand = {peer.name for peer in peers} | {b.name.removesuffix("-flatcar") for b in self.builtins}
-        required = (split_requirement(requirement)[0] for requirement in subject.requires)
-        self._unseen = [name for name in required if name not in at_hand]
+        configured = subject if subject.config else images.configured
+        self.config = configured.config if configured else None
+        self.written = configured.tree if configured else Tree(())
+        self.entries = [entry for entry in subject.tree.values() if subject.config or merges(entry.path)]
+        self.files = [entry for entry in self.entries if is_readable(entry)]
+        remaining = remaining_builtins(host.builtins, [subject, *peers])
+        self.builtins = [builtin for builtin in remaining if active_link(builtin.name) not in self.written]
+        self.switched_off = [builtin for builtin in host.builtins if builtin not in self.builtins]
+        self._units: dict[str, Unit] = {}
         self._elves: dict[str, Elf | ElfError | None] = {}
+
+    @functools.cached_property
+    def unseen(self) -> list[str]:
+        """The extensions that the node has, or must have, but whose files are not at hand."""
+        at_hand = {peer.name for peer in self.peers} | {
+            b.name.removesuffix("-flatcar") for b in self.builtins
+        }
+        required = (split_requirement(requirement)[0] for requirement in self.subject.requires)
+        return [name for name in required if name not in at_hand] + [
+            *(self.config.unseen if self.config else ())
+        ]
 
     def lookup(self, path: str) -> Answer:
         """Return what the topmost layer has at a path, without following links."""
         if merges(path):
-            if entry := self.subject.tree.get(path) or self._images.supplied(self.subject, path):
+            own = None if self.subject.config else self.subject.tree.get(path)
+            if entry := own or self._images.supplied(self.subject, path):
                 return entry
             for builtin in self.builtins:
                 if path in builtin.tree:
                     return builtin.tree[path]
-        return self.host.lookup(path) or (UNKNOWN if self._unseen and merges(path) else None)
+        if path in self.written:
+            return self.written[path]
+        if self.config and is_below(path, "/etc"):
+            return self.host.etc(path)
+        return self.host.lookup(path) or (UNKNOWN if self.unseen and merges(path) else None)
+
+    def names_in(self, folder: str) -> list[str]:
+        """Return what the images and the config have in a folder. The host's own names are not listed."""
+        names = {*self._own.names_in(folder), *self._images.names_in(folder)}
+        return sorted(name for name in names if isinstance(self.lookup(f"{folder}/{name}"), Entry))
+
+    def settings_files(self, folder: str, ending: str = ".conf") -> list[Entry]:
+        """Return the readable files of all layers that count for a folder such as `tmpfiles.d`, in order."""
+        folders = [f"{root}/{folder}" for root in reversed(SETTINGS_ROOTS)]
+        paths = {name: f"{each}/{name}" for each in folders for name in self.names_in(each)}
+        found = (self.resolve(paths[name]).entry for name in sorted(paths) if name.endswith(ending))
+        return [entry for entry in found if entry and is_readable(entry)]
+
+    def unit(self, name: str) -> Unit:
+        """Return a unit with the drop-ins of all layers. It has no `path` unless its file can be read."""
+        if name not in self._units:
+            self._units[name] = merged_unit(self.lookup, self.names_in, name)
+        return self._units[name]
+
+    def unit_file(self, name: str) -> Resolved:
+        """Find the file of a unit, or else of its template. The path of a masked unit is /dev/null."""
+        return unit_file(self.lookup, name)
+
+    @functools.cached_property
+    def units(self) -> dict[str, Unit]:
+        """The units that the subject defines, adds to or enables, each as the node will have it."""
+        enabled = self.subject.config.enabled if self.subject.config else ()
+        names = [*units_touched(entry.path for entry in self.entries), *enabled]
+        return {name: self.unit(name) for name in names}
+
+    def is_anothers(self, place: str) -> bool:
+        """Return whether a path, or `path:line`, belongs to a layer that has a check of its own."""
+        path = file_of(place)
+        elsewhere = path in self.written or self._images.supplied(self.subject, path) is not None
+        return elsewhere and path not in self.subject.tree
+
+    @functools.cached_property
+    def _own(self) -> ImageSet:
+        return ImageSet([self.subject])
 
     def resolve(self, path: str) -> Resolved:
         """Follow a path and its links through the merged files."""
@@ -111,7 +198,7 @@ class Node:
         return self.resolve(name) if name.startswith("/") else search(self.lookup, folders, name)
 
     def ships(self, entry: Entry) -> bool:
-        """Return whether the entry comes from the image under check."""
+        """Return whether the entry comes from the subject."""
         return self.subject.tree.get(entry.path) is entry
 
     def elf(self, entry: Entry) -> Elf | ElfError | None:
@@ -121,7 +208,7 @@ class Node:
         """
         if entry.path not in self._elves:
             try:
-                self._elves[entry.path] = read_elf(entry) if entry.content or entry.opener else None
+                self._elves[entry.path] = read_elf(entry) if is_readable(entry) else None
             except ElfError as error:
                 self._elves[entry.path] = error
         return self._elves[entry.path]
@@ -139,19 +226,25 @@ class Node:
 
     def doubt(self) -> str:
         """Return, for a message, why it is unknown whether a path exists."""
-        if self._unseen:
-            return f"it may come from {' or '.join(self._unseen)}, which was not given"
+        if self.unseen:
+            return f"it may come from {' or '.join(self.unseen)}, which was not given"
         return f"{self.host.name} does not say whether the host has it"
 
     def missing(self, rule: Rule, place: str, what: str, found: Resolved) -> Finding:
         """Return the finding for a file that is not known to be there. `what` says who needs which."""
+        listed = rule is not rules.UNIT_DEPENDENCY  # profiles list commands and libraries, but few units
         elsewhere = self.namesake(found.path)
         outside = found.path.startswith("/") and not is_below(found.path, "/usr")
         if outside:
             return rule.unchecked(place, f"{what}, which lies outside /usr, where a node may get it later")
         # A host that has the very program that the image ships, at another path, is too rare to wait for.
-        if elsewhere and (found.certain or self.resolve(elsewhere).runnable) and not self._unseen:
+        if elsewhere and (found.certain or self.resolve(elsewhere).runnable) and not self.unseen:
             return rule.broken(place, f"{what}, but the image has it at {elsewhere}")
         if found.certain:
             return rule.broken(place, f"{what}, which is neither in the image nor on the host")
-        return rule.unchecked(place, f"{what}, which is not in the image; {self.doubt()}")
+        if self.unseen or self.host.complete or not listed:
+            return rule.unchecked(place, f"{what}, which is not in the image; {self.doubt()}")
+        return rule.warning(place, f"{what}, which no image has, and {self.host.name} does not list")
+
+
+Check = Callable[[Node], Iterable[Finding]]

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from sysextctl.builder.checks.rules import RULES
+from sysextctl.builder.checks.run import RULES
 from tests.conftest import ROOT
 from tests.support.images import ARM64, BPF, RELEASE, UNITS, Member, elf, folder, library, link, pack, program
 
@@ -16,7 +16,6 @@ WANT = {UNITS + "multi-user.target.wants/a.service": link("../a.service")}
 INSTALL = "[Install]\nWantedBy=multi-user.target"
 AGENT = {"usr/bin/agent": program()}
 OWN_LIBRARY = {"usr/lib/demo/liba.so.1": library()}
-SET_RULES = {"path-conflict", "requires", "replaces", "containerd-support"}  # in test_sets.py
 
 
 def release(*lines):
@@ -103,7 +102,7 @@ ON_THE_PROFILE = [
         {"usr/bin/a": link("b"), "usr/bin/b": link("a")},
         {"usr/bin/a": link("/var/lib/a")},
     ),
-    ("not-checked dangling-link", {"usr/bin/a": link("b")}, {"usr/bin/a": link("../../bin/sh")}),
+    ("warning dangling-link", {"usr/bin/a": link("b")}, {"usr/bin/a": link("../../bin/sh")}),
     ("error elf-damaged", script(elf().data[:-1]), script(elf().data)),
     (
         "error elf-machine",
@@ -115,7 +114,7 @@ ON_THE_PROFILE = [
         binary(interpreter="/lib/ld-musl-x86_64.so.1"),
         binary(machine=ARM64, interpreter="/lib/ld-linux-aarch64.so.1"),
     ),
-    ("not-checked elf-library", binary("libodd.so.1"), binary("libseccomp.so.2")),
+    ("warning elf-library", binary("libodd.so.1"), binary("libseccomp.so.2")),
     (
         "warning elf-library",
         binary("liba.so.1") | OWN_LIBRARY,
@@ -145,7 +144,7 @@ ON_THE_PROFILE = [
         service('ExecStart=+"/bin/agent" \\', "# why", " -v") | AGENT,
     ),
     ("warning unit-command", service("ExecStart=a") | script("echo"), service("ExecStart=a") | binary()),
-    ("not-checked unit-command", service("ExecStart=/usr/bin/odd"), service("ExecStart=/usr/bin/containerd")),
+    ("warning unit-command", service("ExecStart=/usr/bin/odd"), service("ExecStart=/usr/bin/containerd")),
     (
         "error script-interpreter",
         script("#!/usr/bin/env bash -e\n"),
@@ -249,13 +248,14 @@ CASES = [("flatcar-stable", *case) for case in ON_THE_PROFILE] + [
 
 @pytest.mark.parametrize(("host", "verdict", "broken", "near_miss"), CASES, ids=[case[1] for case in CASES])
 def test_rule(judge, listing, host, verdict, broken, near_miss):
-    dangling = {"not-checked dangling-link"} if verdict == "error release-file" else set()
+    dangling = {"warning dangling-link"} if verdict == "error release-file" else set()
     assert judge(pack("demo.raw", broken), host=host) - dangling == {verdict}
     assert judge(pack("demo.raw", near_miss), host=host) == set()
 
 
 def test_every_rule_is_tried_and_documented():
-    assert {case[1].split()[1] for case in CASES} | SET_RULES == set(RULES)
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    assert [name for name in RULES if not re.search(rf"[\"' \[]{name}[\"'\]]", tests)] == []
     rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \|", (ROOT / "docs/checks.md").read_text(), re.M)
     assert dict(rows) == {rule.id: rule.severity for rule in RULES.values()}
 
