@@ -1,0 +1,1 @@
+"""Parses the files that systemd's programs read, as strictly as those programs do."""
