@@ -3,12 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from sysextctl.base import limits
-from sysextctl.base.digest import hash_bytes
 from sysextctl.base.errors import InputError, Place, did_you_mean
 from sysextctl.base.files import read_text
 from sysextctl.base.progress import SILENT, Progress
@@ -20,7 +20,10 @@ from sysextctl.builder.assemble.capabilities import (
     with_local_capabilities,
 )
 from sysextctl.builder.assemble.generated import generated_files
+from sysextctl.builder.assemble.machine_files import with_machine_files
+from sysextctl.builder.assemble.nested import is_nested, nested_members
 from sysextctl.builder.assemble.selection import destination, is_library, matched_part, require_sound, select
+from sysextctl.builder.assemble.texts import GENERATED, edited, text_entry
 from sysextctl.builder.plan.inputs import Inputs
 from sysextctl.builder.plan.model import Plan, SourcePlan
 from sysextctl.builder.recipe.placeholders import fill
@@ -49,17 +52,12 @@ def assemble(inputs: Inputs, cache: Cache, scratch: Path, progress: Progress = S
         entries = with_libraries(entries, offers, plan, scratch)
     for entry in entries:
         require_sound(entry)
+    for edit in plan.edits:
+        entries = edited(entries, edit, scratch)
+    entries = with_machine_files(entries, plan.name, plan.users, plan.defaults, plan.folders, scratch)
     for path, text in (generated_files(plan, Tree(entries)) | capability_list(plan)).items():
-        entries.append(text_entry(path, text, "sysextctl itself", scratch))
+        entries.append(text_entry(path, text, GENERATED, scratch))
     return with_capabilities(_with_modes(Tree(entries), plan), plan, progress)
-
-
-def text_entry(path: str, text: str, origin: object, scratch: Path) -> Entry:
-    """Store a text in `scratch`, and return it as a file at `path` in the image."""
-    data = text.encode()
-    content = scratch / f"text-{hash_bytes(data)}"
-    content.write_bytes(data)
-    return Entry(path=path, size=len(data), sha256=hash_bytes(data), content=content, origin=str(origin))
 
 
 def _read_source(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: Path) -> _Taken:
@@ -68,19 +66,30 @@ def _read_source(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: Path
             source.bundle and is_library(path)
         )
 
-    opened = source.kind.open(source.pinned, inputs.local.get(source.name), wanted, cache, scratch)
+    outer_wanted = partial(is_nested, globs=source.nested) if source.nested else wanted
+    opened = source.kind.open(source.pinned, inputs.local.get(source.name), outer_wanted, cache, scratch)
     name, found = opened.name, opened.content
     if source.name in inputs.local:
         read = with_local_capabilities
         found = list(map(read, found)) if isinstance(found, list) else read(found)
-    if isinstance(found, list):
-        return _from_members(found, source, name)
-    assert found.content is not None
-    unpacker = Unpacker(found.content, scratch, name)
-    if source.unpack and unpacker.is_archive():
-        return _from_members(unpacker.members(wanted), source, name)
-    if source.unpack and unpacker.compression:
-        found, name = unpacker.decompressed(), re.sub(r"\.(gz|xz|bz2|zst)$", "", name)
+    if not isinstance(found, list):
+        assert found.content is not None
+        unpacker = Unpacker(found.content, scratch, name)
+        if source.unpack and unpacker.is_archive():
+            found = unpacker.members(outer_wanted)
+        elif source.unpack and unpacker.compression:
+            found, name = unpacker.decompressed(), re.sub(r"\.(gz|xz|bz2|zst)$", "", name)
+    if not isinstance(found, list):
+        return _from_bare_file(found, source, name)
+    if source.nested:
+        found, name = nested_members(found, source, name, wanted, scratch), f"the archives in {name}"
+    return _from_members(found, source, name)
+
+
+def _from_bare_file(found: Entry, source: SourcePlan, name: str) -> _Taken:
+    if source.nested:
+        cause = f"{name} is a bare file, so it holds no archives"
+        raise InputError(cause, place=source.place.at("nested"), remedy="remove `nested`, or check the URL")
     entries = []
     for item in source.install:
         if item.from_:

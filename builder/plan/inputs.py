@@ -23,6 +23,7 @@ _NOT_CONTENT = frozenset(
     {"description", "license", "homepage", "version", "revision", "version_prefix", "supports"}
     | {"architectures", "versions", "sources", "files", "links", "modes", "probes"}
     | {"requires", "replaces", "overrides", "waive"}
+    | {"options", "edits", "users", "defaults", "folders", "environment", "start"}
 )
 
 
@@ -49,7 +50,7 @@ class Inputs:
             "local": {name: local_digest(found) for name, found in self.local.items()},
             "settings": settings,
         }
-        if any(map(may_hold_boot_settings, self._destinations())):
+        if self.plan.users or any(map(may_hold_boot_settings, self._destinations())):
             described["setup"] = SETUP_FORMAT
         return build_key(self.content_digest(), _digest(described))
 
@@ -70,6 +71,21 @@ class Inputs:
         """
         plan = self.plan
         recipe = {key: value for key, value in _what_is_set(plan.recipe).items() if key not in _NOT_CONTENT}
+        is_templated = any(file.template for file in plan.files)
+        # Each counts only if it is set, so that the digest of a recipe without it stays the same.
+        optional = {
+            "start": plan.start,
+            "options": plan.changed_options,
+            "edits": plan.edits,
+            "users": plan.users,
+            "defaults": plan.defaults,
+            "folders": plan.folders,
+            "environment": plan.environment,
+            "nested": {source.name: source.nested for source in plan.sources if source.nested},
+            # A template is hashed before it is filled in, so a new default must show here.
+            "templated": {k: v for k, v in plan.values.items() if is_templated and k.startswith("options.")},
+        }
+        recipe |= {key: _what_is_set(value) for key, value in optional.items() if value}
         sources = [
             (source.name, source.version, source.pinned.address, source.unpack, source.install, source.bundle)
             for source in plan.sources

@@ -1,8 +1,7 @@
 """Works out all that goes into one image from a recipe and a lock. It does no I/O."""
 
 import posixpath
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import msgspec
 from msgspec.structs import replace
@@ -11,8 +10,17 @@ from sysextctl.base.arch import Arch
 from sysextctl.base.errors import InputError, Place
 from sysextctl.base.versions import Hyphens, has_numbered_suffix, in_range
 from sysextctl.builder.lock import Lock
-from sysextctl.builder.recipe.model import Install, Recipe, Source, StaticFile
-from sysextctl.builder.recipe.placeholders import fill, placeholder_values
+from sysextctl.builder.plan.machine import (
+    planned_defaults,
+    planned_environment,
+    planned_folders,
+    planned_users,
+)
+from sysextctl.builder.recipe.conditions import is_for
+from sysextctl.builder.recipe.machine import Default, Folder, User
+from sysextctl.builder.recipe.model import Edit, Install, Recipe, Source, StaticFile, parse_requirement
+from sysextctl.builder.recipe.options import option_values
+from sysextctl.builder.recipe.placeholders import fill, image_path, placeholder_values
 from sysextctl.builder.recipe.request import Request, keys_for, sources_for
 from sysextctl.builder.sources.interface import Pinned, SourceKind
 from sysextctl.builder.sources.kinds import KINDS, locate, pinned_at
@@ -29,6 +37,7 @@ class SourcePlan(msgspec.Struct, frozen=True, kw_only=True):
     unpack: bool = True
     install: tuple[Install, ...]
     bundle: bool = False
+    nested: tuple[str, ...] = ()
     license: str | None = None
     purl: str | None = None
     place: Place
@@ -51,6 +60,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     modes: dict[str, int]
     capabilities: dict[str, str] = {}
     probes: tuple[Probe, ...]
+    edits: tuple[Edit, ...] = ()
+    users: tuple[User, ...] = ()
+    defaults: tuple[Default, ...] = ()
+    folders: tuple[Folder, ...] = ()
+    environment: dict[str, str] = {}
     values: dict[str, str]  # of the placeholders
     options: dict[str, str] = {}  # those that the project sets
 
@@ -60,15 +74,23 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def start(self) -> tuple[str, ...]:
-        return self.recipe.start
+        items = (item for item in self.recipe.start if is_for(item, self.version))
+        return tuple(item if isinstance(item, str) else item.unit for item in items)
 
     @property
     def requires(self) -> tuple[str, ...]:
-        return self.recipe.requires
+        return tuple(_requirements(self.recipe, self.version, self.values))
 
     @property
     def replaces(self) -> tuple[str, ...]:
-        return self.recipe.replaces
+        items = (item for item in self.recipe.replaces if is_for(item, self.version))
+        return tuple(item if isinstance(item, str) else item.extension for item in items)
+
+    @property
+    def changed_options(self) -> dict[str, str]:
+        """The options that differ from their defaults."""
+        usual = option_values(self.recipe.options, {}, self.recipe.place)
+        return {name: value for name, value in self.options.items() if value != usual[name]}
 
     @property
     def hyphens(self) -> Hyphens | msgspec.UnsetType:
@@ -96,15 +118,9 @@ def make_plan(request: Request, version: str, arch: Arch, lock: Lock) -> Plan:
         for name, source in sources_for(recipe, version).items()
     )
     values = placeholder_values(version, version, arch) | {f"{s.name}.version": s.version for s in sources}
-    links, modes = recipe.place.at("links"), recipe.place.at("modes")
-    planned_links = {
-        image_path(path, values, links.at(path)): fill(target, values, links.at(path))
-        for path, target in recipe.links.items()
-    }
-    if len(planned_links) < len(recipe.links):
-        raise InputError(
-            "two entries name the same path in different spellings", place=links, remedy="keep one of them"
-        )
+    options = option_values(recipe.options, request.options, request.place.at("options"))
+    values |= {f"options.{name}": value for name, value in options.items()}
+    modes = recipe.place.at("modes")
     return Plan(
         recipe=recipe,
         version=version,
@@ -112,31 +128,57 @@ def make_plan(request: Request, version: str, arch: Arch, lock: Lock) -> Plan:
         architecture=arch,
         sources=sources,
         files=tuple(_static_file(file, values) for file in recipe.files if in_range(version, file.when)),
-        links=planned_links,
+        links=_links(recipe, version, values),
         modes={image_path(p, values, modes.at(p)).rstrip("/"): mode for p, mode in recipe.modes.items()},
         capabilities={
             image_path(path, values, recipe.place.at("capabilities", path)): text
             for path, text in recipe.capabilities.items()
         },
-        probes=tuple(_probe(p, values, recipe.place.at("probes", n)) for n, p in enumerate(recipe.probes)),
+        probes=tuple(
+            _probe(probe.plain(), values, recipe.place.at("probes", position))
+            for position, probe in enumerate(recipe.probes)
+            if is_for(probe, version)
+        ),
+        edits=tuple(_edit(edit, values) for edit in recipe.edits if is_for(edit, version)),
+        users=tuple(planned_users(recipe, version, values)),
+        defaults=tuple(planned_defaults(recipe, version, values)),
+        folders=tuple(planned_folders(recipe, version, values)),
+        environment=planned_environment(recipe, values),
         values=values,
-        options=request.options,
+        options={name: options[name] for name in sorted(request.options)},
     )
 
 
-def image_path(text: str, values: Mapping[str, str], place: Place) -> str:
-    """Return a normalised path in the image, with any final slash kept.
+def _links(recipe: Recipe, version: str, values: Mapping[str, str]) -> dict[str, str]:
+    links, planned = recipe.place.at("links"), {}
+    for written, link in recipe.links.items():
+        if is_for(link, version):
+            path = image_path(written, values, links.at(written))
+            if path in planned:
+                cause = "two entries name the same path in different spellings"
+                raise InputError(cause, place=links, remedy="keep one of them")
+            planned[path] = fill(link if isinstance(link, str) else link.target, values, links.at(written))
+    return planned
 
-    Raises InputError if it is relative, or could lead outside the image.
-    """
-    path = fill(text, values, place)
-    if not path.startswith("/"):
-        raise InputError(f"'{path}' is not an absolute path", place=place, remedy="start it with /usr/")
-    if ".." in path.split("/") or re.search(r"[\x00-\x1f\x7f]", path):
-        cause = f"{path!r} holds '..' or a control character, and could lead outside the image"
-        raise InputError(cause, place=place, remedy="write the full path, like /usr/bin/NAME")
-    normal = posixpath.normpath("/" + path.lstrip("/"))
-    return normal.rstrip("/") + "/" if path.endswith("/") or normal == "/" else normal
+
+def _requirements(recipe: Recipe, version: str, values: Mapping[str, str]) -> Iterator[str]:
+    for position, item in enumerate(recipe.requires):
+        if is_for(item, version):
+            place = recipe.place.at("requires", position)
+            text = fill(item if isinstance(item, str) else item.extension, values, place)
+            try:
+                yield parse_requirement(text)
+            except InputError as error:
+                raise InputError(error.cause, place=place, remedy=error.remedy) from None
+
+
+def _edit(edit: Edit, values: Mapping[str, str]) -> Edit:
+    return replace(
+        edit,
+        in_=image_path(edit.in_, values, edit.place.at("in")),
+        replace=fill(edit.replace, values, edit.place.at("replace")),
+        with_=fill(edit.with_, values, edit.place.at("with")),
+    )
 
 
 def _source_plan(
@@ -147,6 +189,9 @@ def _source_plan(
     own_version = locked.version if locked else request.source_versions.get(name) or keys.version or version
     location = locate(source, own_version, version, arch)
     values = location.values
+    if keys.nested and keys.unpack is False:
+        cause = "a source that is not unpacked has no nested archives"
+        raise InputError(cause, place=keys.place.at("nested"), remedy="remove `nested` or `unpack`")
     return SourcePlan(
         name=name,
         version=own_version,
@@ -154,6 +199,7 @@ def _source_plan(
         unpack=keys.unpack is not False,
         install=tuple(_install(item, values) for item in keys.install or () if in_range(version, item.when)),
         bundle=bool(keys.bundle),
+        nested=tuple(fill(glob, values, keys.place.at("nested")) for glob in keys.nested or ()),
         license=source.license or request.recipe.license,
         purl=source.purl,
         place=keys.place,

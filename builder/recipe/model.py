@@ -1,6 +1,5 @@
 """Defines what a recipe.yaml may say. docs/recipes.md is the reference."""
 
-import re
 from typing import Annotated, Literal
 
 from msgspec import field
@@ -12,23 +11,33 @@ from sysextctl.base.fields import (
     Digest,
     Mode,
     Name,
-    Requirement,
     Revision,
     Unit,
     Version,
     VersionRange,
+    split_requirement,
 )
 from sysextctl.base.models import Model, Parse, doc
 from sysextctl.base.versions import Hyphens
 from sysextctl.builder.recipe.capabilities import parse_capabilities
+from sysextctl.builder.recipe.conditions import Conditional, ConditionalProbe
+from sysextctl.builder.recipe.discovery import Discovery as Discovery
+from sysextctl.builder.recipe.machine import Default, Folder, User, Variable
+from sysextctl.builder.recipe.options import Condition, Option, OptionName, Value
 from sysextctl.builder.recipe.upstream_signer import UpstreamSigner
-from sysextctl.release.probes import Probe
 
+
+def parse_requirement(text: str) -> str:
+    """Return an item of `requires` in its one spelling, once it has no placeholders. Raises InputError."""
+    return text if "${{" in text else " ".join(filter(None, split_requirement(text)))
+
+
+Requirement = Annotated[str, Parse(parse_requirement), doc("An extension, then optionally its versions.")]
 ImagePath = Annotated[str, doc("An absolute path in the image.")]
 Capabilities = Annotated[str, Parse(parse_capabilities), doc("As for setcap, like cap_net_raw=ep; or none.")]
 
 
-class Install(Model, frozen=True, kw_only=True):
+class Install(Conditional, frozen=True, kw_only=True):
     """Says which files of a source go where."""
 
     from_: Annotated[str, doc("A glob over the archive's members. A bare file has none.")] | None = field(
@@ -37,38 +46,6 @@ class Install(Model, frozen=True, kw_only=True):
     to: Annotated[str, doc("A path in the image. If it ends in /, a folder that takes every match.")]
     mode: Mode | None = None
     exclude: Annotated[tuple[str, ...], doc("Globs of members to leave out.")] = ()
-    when: VersionRange | None = None
-
-
-class Discovery(Model, frozen=True, kw_only=True):
-    """Says where upstream lists its versions, and how they are read."""
-
-    github: Annotated[str, doc("OWNER/REPOSITORY, whose releases are the versions.")] | None = None
-    host: Annotated[str, doc("The GitHub server of that repository. By default github.com.")] | None = None
-    oci: Annotated[str, doc("REGISTRY/REPOSITORY, whose tags are the versions.")] | None = None
-    tag_prefix: Annotated[str, doc("What precedes the version in a tag, apart from a v.")] = ""
-    text: Annotated[str, doc("A URL that answers with versions, one a line.")] | None = None
-    minor_text: Annotated[str, doc("The same for one minor, which is ${{minor}} in it.")] | None = None
-    hyphens: Annotated[Hyphens, doc("What versions such as 2024-10-28 and 7.1.2-18 are.")] = "prerelease"
-
-    def __bool__(self) -> bool:
-        """Return whether it names a list of versions, which `hyphens` alone does not."""
-        return bool(self.github or self.oci or self.text)
-
-    def __post_init__(self) -> None:
-        is_only_hyphens = not self and self.hyphens == "release"
-        if sum(map(bool, (self.github, self.oci, self.text))) != 1 and not is_only_hyphens:
-            raise InputError("give exactly one of 'github', 'oci' and 'text'")
-        if self.github and not re.fullmatch(r"[\w.-]+/[\w.-]+", self.github):
-            remedy = "write OWNER/REPOSITORY, like containerd/containerd"
-            raise InputError("'github' names no repository", place=self.place.at("github"), remedy=remedy)
-        if self.host is not None and not self.github:
-            raise InputError(
-                "'host' goes only with 'github'", place=self.place.at("host"), remedy="remove it"
-            )
-        if self.host is not None and not re.fullmatch(r"(?i)(https?://)?[a-z0-9.-]+(:[0-9]+)?/?", self.host):
-            remedy = "write its name alone, like github.example.org"
-            raise InputError("'host' names no server", place=self.place.at("host"), remedy=remedy)
 
 
 class KindKeys(Model, frozen=True, kw_only=True):
@@ -98,6 +75,7 @@ class SourceKeys(KindKeys, frozen=True, kw_only=True):
     version: Version | None = None
     follow: Annotated[str, doc("A URL that answers with this source's version.")] | None = None
     unpack: Annotated[bool, doc("False installs an archive or a compressed file as it is.")] | None = None
+    nested: Annotated[tuple[str, ...], doc("Globs of archives in it, to install from.")] | None = None
     install: tuple[Install, ...] | None = None
     bundle: Annotated[bool, doc("Take from here the libraries that programs need and hosts lack.")] | None = (
         None
@@ -125,16 +103,23 @@ class ArchKeys(SourceKeys, frozen=True, kw_only=True):
 
 
 class Variant(SourceKeys, frozen=True, kw_only=True):
-    """Replaces a source's keys for a range of the extension's versions."""
+    """Replaces a source's keys for a range of the extension's versions, or for some options."""
 
-    when: VersionRange
+    when: VersionRange | None = None
+    if_: Condition = field(default={}, name="if")
     arch: dict[Arch, ArchKeys] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.when and not self.if_:
+            raise InputError("a variant lacks the key 'when'", remedy="add `when:`, or `if:`")
 
 
 class Source(SourceKeys, frozen=True, kw_only=True):
     """Names a download, a local file or a container image, and what to take from it."""
 
     when: VersionRange | None = None
+    if_: Condition = field(default={}, name="if")
     arch: dict[Arch, ArchKeys] = {}
     variants: tuple[Variant, ...] = ()
     pins: Annotated[dict[Version, dict[Arch, Digest]], doc("Digests by version and architecture.")] = {}
@@ -142,7 +127,7 @@ class Source(SourceKeys, frozen=True, kw_only=True):
     purl: Annotated[str, doc("The package URL, without a version.")] | None = None
 
 
-class StaticFile(Model, frozen=True, kw_only=True):
+class StaticFile(Conditional, frozen=True, kw_only=True):
     """Adds a file from the recipe's folder, or one that is written out in the recipe."""
 
     from_: Annotated[str, LOCAL_PATH, doc("A file, relative to the recipe.")] | None = field(
@@ -152,11 +137,46 @@ class StaticFile(Model, frozen=True, kw_only=True):
     to: ImagePath
     mode: Mode | None = None
     template: Annotated[bool, doc("Fill in the placeholders in the `from` file.")] = False
-    when: VersionRange | None = None
 
     def __post_init__(self) -> None:
         if (self.from_ is None) == (self.text is None):
             raise InputError("a file needs exactly one of 'from' and 'text'")
+
+
+class Edit(Conditional, frozen=True, kw_only=True):
+    """Replaces a text in installed files. It is an error if none of them holds it."""
+
+    in_: Annotated[str, doc("A path in the image, or a glob.")] = field(name="in")
+    replace: Annotated[str, doc("The exact text to replace, wherever it occurs.")]
+    with_: Annotated[str, doc("What takes its place.")] = field(name="with")
+
+    def __post_init__(self) -> None:
+        if not self.replace:
+            raise InputError("the text to replace is empty", place=self.place.at("replace"))
+
+
+class Link(Conditional, frozen=True, kw_only=True):
+    """Adds a symbolic link for some versions or options."""
+
+    target: str
+
+
+class Started(Conditional, frozen=True, kw_only=True):
+    """Starts a unit for some versions or options."""
+
+    unit: Unit
+
+
+class Required(Conditional, frozen=True, kw_only=True):
+    """Requires an extension for some versions or options."""
+
+    extension: Requirement
+
+
+class Replaced(Conditional, frozen=True, kw_only=True):
+    """Displaces an extension for some versions or options."""
+
+    extension: Name
 
 
 class Recipe(Model, frozen=True, kw_only=True):
@@ -172,19 +192,25 @@ class Recipe(Model, frozen=True, kw_only=True):
     supports: VersionRange | None = None
     architectures: tuple[Arch, ...] = tuple(Arch)
     versions: Discovery | None = None
+    options: Annotated[dict[OptionName, Option], doc("What a project file can choose.")] = {}
     sources: dict[Name, Source] = {}
     files: tuple[StaticFile, ...] = ()
-    links: Annotated[dict[str, str], doc("Symbolic links: a path in the image, and its target.")] = {}
+    edits: tuple[Edit, ...] = ()
+    links: Annotated[dict[str, str | Link], doc("Symbolic links: a path in the image, and its target.")] = {}
     modes: Annotated[dict[str, Mode], doc("Modes of paths in the image.")] = {}
     capabilities: Annotated[dict[str, Capabilities], doc("File capabilities, by path in the image.")] = {}
-    start: Annotated[tuple[Unit, ...], doc("Units that start when the image is merged.")] = ()
+    users: tuple[User, ...] = ()
+    defaults: Annotated[tuple[str | Default, ...], doc("Files for /etc, where a node lacks them.")] = ()
+    folders: Annotated[tuple[str | Folder, ...], doc("Folders outside /usr, which are made at boot.")] = ()
+    environment: Annotated[dict[Variable, Value], doc("Variables for each service in the image.")] = {}
+    start: Annotated[tuple[Unit | Started, ...], doc("Units that start when the image is merged.")] = ()
     waits_for: Annotated[dict[Unit, str], doc("Started units that cannot run until a file exists.")] = {}
     host_libraries: Annotated[tuple[str, ...], doc("Libraries that your nodes have: never bundled.")] = ()
-    requires: tuple[Requirement, ...] = ()
-    replaces: Annotated[tuple[Name, ...], doc("Extensions, such as built-in ones, that this displaces.")] = ()
+    requires: tuple[Requirement | Required, ...] = ()
+    replaces: Annotated[tuple[Name | Replaced, ...], doc("Extensions that this displaces.")] = ()
     overrides: Annotated[tuple[str, ...], doc("Globs of host files that the image covers on purpose.")] = ()
     waive: Annotated[dict[str, str], doc("Check rules to waive, by id, each with the reason.")] = {}
-    probes: tuple[Probe, ...] = ()
+    probes: tuple[ConditionalProbe, ...] = ()
 
     @property
     def hyphens(self) -> Hyphens:

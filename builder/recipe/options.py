@@ -31,7 +31,7 @@ def _parse_option_name(text: str) -> str:
 
 Pattern = Annotated[str, Parse(parse_pattern), doc("A regular expression.")]
 OptionName = Annotated[str, Parse(_parse_option_name)]
-Value = Annotated[str, doc("A value of the option.", type=["string", "number", "boolean"])]
+Value = Annotated[str, doc("A text, a number or a boolean.", type=["string", "number", "boolean"])]
 Condition = Annotated[
     dict[str, Value | tuple[Value, ...]], doc("Only if each option has this value, or one of these.")
 ]

@@ -1,5 +1,6 @@
 """Fills in the placeholders, such as `${{version}}`, in a recipe's text."""
 
+import posixpath
 import re
 from collections.abc import Mapping
 from urllib.parse import quote
@@ -55,3 +56,18 @@ def fill_url(text: str, values: Mapping[str, str], place: Place) -> str:
         return parse_http_url(url)
     except InputError as error:
         raise InputError(error.cause, place=place, remedy=error.remedy) from None
+
+
+def image_path(text: str, values: Mapping[str, str], place: Place) -> str:
+    """Return a normalised path in the image, with any final slash kept.
+
+    Raises InputError if it is relative, or could lead outside the image.
+    """
+    path = fill(text, values, place)
+    if not path.startswith("/"):
+        raise InputError(f"'{path}' is not an absolute path", place=place, remedy="start it with /usr/")
+    if ".." in path.split("/") or re.search(r"[\x00-\x1f\x7f]", path):
+        cause = f"{path!r} holds '..' or a control character, and could lead outside the image"
+        raise InputError(cause, place=place, remedy="write the full path, like /usr/bin/NAME")
+    normal = posixpath.normpath("/" + path.lstrip("/"))
+    return normal.rstrip("/") + "/" if path.endswith("/") or normal == "/" else normal

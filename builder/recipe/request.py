@@ -1,11 +1,12 @@
 """Describes what is wanted of a recipe, and finds which of a source's keys hold for it. It does no I/O."""
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from sysextctl.base.arch import Arch
 from sysextctl.base.errors import NOWHERE, InputError, Place, did_you_mean
 from sysextctl.base.versions import in_range
+from sysextctl.builder.recipe.conditions import with_options
 from sysextctl.builder.recipe.model import EXCLUSIVE_KEYS, KIND_KEYS, Recipe, Source, SourceKeys, Variant
 from sysextctl.builder.recipe.options import option_values
 
@@ -18,7 +19,7 @@ _RIVALS = {key: group for group in (*EXCLUSIVE_KEYS, ("sha256", "checksums")) fo
 class Request(msgspec.Struct, frozen=True, kw_only=True):
     """Names one extension as a project or a command line asks for it."""
 
-    recipe: Recipe
+    recipe: Recipe  # with the options applied, so that no later step needs to know them
     version: str  # a version, a series such as 1.36, or LATEST
     architectures: tuple[Arch, ...]
     revision: int = 0
@@ -27,9 +28,14 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     place: Place = NOWHERE
 
     def __post_init__(self) -> None:
-        option_values({}, self.options, self.place.at("options"))
+        declared, sources = self.recipe.options, self.recipe.sources
+        values = option_values(declared, self.options, self.place.at("options"))
+        # Applying them twice changes nothing, so a copy of a request is the same request.
+        force_setattr(self, "recipe", with_options(self.recipe, declared, values, self.recipe.place))
         for name in self.source_versions.keys() - self.recipe.sources.keys():
             cause, place = f"{self.recipe.name} has no source '{name}'", self.place.at("sources", name)
+            if name in sources:
+                raise InputError(f"{cause} with these options", place=place, remedy="remove this line")
             raise InputError(cause, place=place, remedy=did_you_mean(name, self.recipe.sources))
 
 

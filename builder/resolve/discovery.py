@@ -16,6 +16,8 @@ from sysextctl.net.web import Client
 if TYPE_CHECKING:
     from sysextctl.net.oci.registry import Repository
 
+_MOST_PAGES = 200
+
 
 def offered(recipe: Recipe, client: Client, series: str = "") -> dict[str, bool]:
     """Return every version, oldest first, and whether it is a pre-release. Raises DownloadError.
@@ -27,15 +29,17 @@ def offered(recipe: Recipe, client: Client, series: str = "") -> dict[str, bool]
     flagged: list[str] = []
     if where.github:
         releases = github.releases(where.github, client, _github_server(where, recipe))
-        found = _versions_in((release.tag_name for release in releases), where.tag_prefix)
-        flagged = _versions_in((r.tag_name for r in releases if r.prerelease), where.tag_prefix)
+        found = _versions_in((release.tag_name for release in releases), where)
+        flagged = _versions_in((r.tag_name for r in releases if r.prerelease), where)
     elif where.oci:
         tags = _repository(client, fill_image(where.oci, {}, where.place.at("oci"))).tags()
-        found = _without_moving_tags(_versions_in(tags, where.tag_prefix), where.hyphens)
+        found = _without_moving_tags(_versions_in(tags, where), where.hyphens)
+    elif where.page:
+        found = _versions_on_pages(where, client)
     else:
         by_minor = where.minor_text if "." in series else None
         url = fill_url(by_minor or where.text or "", {"minor": series}, where.place)
-        found = versions_at(url, client, where.tag_prefix)
+        found = versions_at(url, client, where)
     found.sort(key=lambda version: versions.sort_key(version, where.hyphens))
     return {
         version: version in flagged or versions.is_prerelease(version, where.hyphens) for version in found
@@ -50,13 +54,37 @@ def hyphens_remedy(recipe: Recipe, found: Iterable[str], series: str | None) -> 
     return None
 
 
-def versions_at(url: str, client: Client, tag_prefix: str = "") -> list[str]:
+def versions_at(url: str, client: Client, where: Discovery | None = None) -> list[str]:
     """Return the versions in a text file, oldest first. Raises DownloadError if it names none."""
-    found = _versions_in(client.get(url).body.decode("utf-8-sig", errors="replace").splitlines(), tag_prefix)
+    found = _versions_in(_text_at(url, client).splitlines(), where)
     if not found:
         remedy = "is a proxy or a login page in the way?"
         raise DownloadError("the server's answer names no version", place=client.shown(url), remedy=remedy)
     return found
+
+
+def _versions_on_pages(where: Discovery, client: Client) -> list[str]:
+    """Return what the pattern finds on all pages. Raises DownloadError for none, or if they never end."""
+    url = first = fill_url(where.page or "", {}, where.place.at("page"))
+    pages, found = where.next_page, []
+    read: set[str] = set()
+    while url not in read:
+        if len(read) == _MOST_PAGES:
+            cause = f"the list of versions has more pages than the limit of {_MOST_PAGES}"
+            raise DownloadError(cause, place=client.shown(first), remedy="ask for larger pages")
+        read.add(url)
+        text = _text_at(url, client)
+        found += re.findall(where.pattern or "", text)
+        if pages and (cursors := re.findall(pages.cursor, text)):
+            url = fill_url(pages.url, {"cursor": cursors[-1]}, pages.place.at("url"))
+    if listed := _versions_in(found, None):
+        return listed
+    remedy = f"check the `pattern` at {where.place.at('pattern')}; or is a login page in the way?"
+    raise DownloadError("the pattern finds no version here", place=client.shown(first), remedy=remedy)
+
+
+def _text_at(url: str, client: Client) -> str:
+    return client.get(url).body.decode("utf-8-sig", errors="replace")
 
 
 def _github_server(where: Discovery, recipe: Recipe) -> str:
@@ -80,8 +108,10 @@ def _repository(client: Client, reference: Reference) -> "Repository":
     return Repository(client, reference)
 
 
-def _versions_in(tags: Iterable[str], prefix: str) -> list[str]:
-    ours = (tag.removeprefix(prefix) for tag in map(str.strip, tags) if tag.startswith(prefix))
+def _versions_in(tags: Iterable[str], where: Discovery | None) -> list[str]:
+    """Return the versions that tags or lines stand for, as the recipe's pattern or prefix reads them."""
+    pattern = (where and where.pattern) or re.escape(where.tag_prefix if where else "") + "(.*)"
+    ours = (found[1] or "" for tag in tags if (found := re.fullmatch(pattern, tag.strip())))
     bare = (re.sub("^[vV]", "", tag) for tag in ours)
     return sorted(set(filter(versions.is_version, bare)), key=versions.sort_key)
 

@@ -19,6 +19,8 @@ from sysextctl.builder.lock import Lock
 from sysextctl.builder.plan.inputs import Inputs, gather
 from sysextctl.builder.plan.model import Plan, make_plan
 from sysextctl.builder.recipe.catalog import folder_of, is_bundled
+from sysextctl.builder.recipe.model import Recipe
+from sysextctl.builder.recipe.options import option_values
 from sysextctl.builder.recipe.request import keys_for, require_served, sources_for
 from sysextctl.builder.resolve.resolver import followed_url
 from sysextctl.builder.sources.interface import local_digest
@@ -44,7 +46,7 @@ class Verdict:
     """Says how one image, built or only wanted, stands to the project.
 
     - `current`: the project means it, and a build would make the same.
-    - `stale`: the project means this version and revision, but with another format, recipe or source.
+    - `stale`: the project means this version and revision, but with another format, recipe, option or source.
     - `superseded`: its bundled recipe has changed or has a higher revision, or its recipe can no longer be
       built. An upgrade can cause each of these, so that is a warning at most.
     - `unknown`: the project means it and no difference shows, but not everything could be compared.
@@ -122,7 +124,7 @@ def judge(workspace: Workspace, wanted: Wanted, image: Image, lock: Lock | None 
     if image.revision != wanted.revision:
         state: State = "superseded" if wanted.listed else "unknown"
         return _verdict(state, wanted, image, f"the recipe is at revision {wanted.revision}")
-    if reason := _moved_source(lock, wanted, image):
+    if reason := _other_option(recipe, wanted, image) or _moved_source(lock, wanted, image):
         return _verdict("stale", wanted, image, reason)
     if wanted.asked is None and not wanted.listed:
         return _verdict("unknown", wanted, image, "nothing names its version")
@@ -185,6 +187,21 @@ def _find_and_judge(workspace: Workspace, wanted: Wanted, index: Index, architec
     if image := wanted.find(replace(index, images=restored), architecture):
         return _verdict("withdrawn", wanted, replace(image, withdrawn=True))
     return Verdict(state="missing", name=index.name, architecture=architecture, wanted=wanted)
+
+
+def _other_option(recipe: Recipe, wanted: Wanted, image: Image) -> str | None:
+    """Return how the project file now sets an option otherwise. A new default is the recipe's change.
+
+    Raises InputError if it sets one that the recipe cannot take.
+    """
+    built = image.options or {}
+    if not built and not wanted.options:
+        return None
+    usual = option_values(recipe.options, {}, recipe.place)
+    for name, value in option_values(recipe.options, wanted.options, wanted.place.at("options")).items():
+        if (had := built.get(name, usual[name])) != value:
+            return f"its option '{name}' is '{had}', and the project means '{value}'"
+    return None
 
 
 def _moved_source(lock: Lock, wanted: Wanted, image: Image) -> str | None:
@@ -267,10 +284,11 @@ def _repinned_source(plan: Plan, image: Image) -> str | None:
 def _changed_key(plan: Plan, image: Image) -> str | None:
     """Return a key of the recipe in which it differs from what the index says of the image."""
     for field, key in _KEYS_FOR_NODES.items():
-        if getattr(plan.recipe, field) != getattr(image, field):
+        planned = getattr(plan if hasattr(plan, field) else plan.recipe, field)
+        if planned != getattr(image, field):
             return key
-    planned = {(source.name, source.version) for source in plan.sources}
-    return "sources" if planned != {(each.name, each.version) for each in image.components} else None
+    sources = {(source.name, source.version) for source in plan.sources}
+    return "sources" if sources != {(each.name, each.version) for each in image.components} else None
 
 
 def _same_content(plan: Plan, image: Image) -> bool | None:

@@ -154,7 +154,8 @@ def test_an_unserved_architecture_is_named_before_any_request(run, server, limit
     keys = f"{{url: {server.url}/a, checksums: {server.url}/s}}"
     source = f"{{install: [{{to: /usr/bin/a}}], arch: {{amd64: {keys}}}}}"
     write_recipe(f"{limit}versions: {{text: {server.url}/v}}\nsources:\n  a: {source}")
-    assert "agent cannot be built for arm64" in run("build", "agent@1.0", status=2).stderr
+    asked = ("--arch", "arm64") if limit else ()
+    assert "agent cannot be built for arm64" in run("build", "agent@1.0", *asked, status=2).stderr
     assert server.requests == []
 
 
