@@ -61,9 +61,9 @@ def _workers_option(kind: str) -> Callable[[Command], Command]:
         f"--machine-{kind}",
         f"machine_{kind}s",
         multiple=True,
-        metavar="NAME[=ARCH]",
+        metavar="NAME[=ARCH|POOL]",
         callback=_parse_workers,
-        help=f"Workers as a Machine{kind.title()}; repeatable. With --into, the architecture of one.",
+        help=f"Workers as a Machine{kind.title()}; repeatable. With --into, what one of its groups is.",
     )
 
 
@@ -87,6 +87,7 @@ def _deliver(format: str, text: str, as_json: bool, target: Path | None = None) 
     epilog=examples(
         "sysextctl render capi --provider azure > cluster-template-flatcar-sysext.yaml",
         "sysextctl render capi --provider azure --machine-deployment md-0 --machine-pool mp-0=arm64",
+        "sysextctl render capi --provider azure --machine-deployment md-0=gpu --store production",
         "sysextctl render capi --into cluster-template.yaml --pin signature --in-place",
     )
 )
@@ -97,8 +98,8 @@ def capi(in_place: bool, as_json: bool, **options: Any) -> None:
     """A Cluster API template for clusterctl.
 
     With --provider, a whole flavor: the control plane has the first architecture, and there is one
-    MachineDeployment unless you name workers. With --into, your own template with the extensions added,
-    and the bakery's unverified entries for them replaced.
+    MachineDeployment, or one for each pool, unless you name workers. With --into, your own template with the
+    extensions added, and the bakery's unverified entries for them replaced.
     """
     target = _target(in_place, options["into"])
     _deliver("capi", sysextctl.render_capi(**options), as_json, target)
@@ -121,7 +122,8 @@ def clusterclass(in_place: bool, as_json: bool, **options: Any) -> None:
     """Variables and patches for a ClusterClass.
 
     The control plane, each deployment and each pool get the images of their own Kubernetes version and of
-    the variable `architecture`. With --provider, a whole class; with --into, added to your own.
+    the variable `architecture`. With pools, the variables `controlPlanePool` and `nodePool` choose them too.
+    With --provider, a whole class; with --into, added to your own.
     """
     target = _target(in_place, options["into"])
     _deliver("clusterclass", sysextctl.render_clusterclass(**options), as_json, target)

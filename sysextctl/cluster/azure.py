@@ -43,6 +43,7 @@ class Workers:
     name: str
     arch: Arch
     is_pool: bool
+    version: str  # of Kubernetes, or a variable
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def versioned_reference(target: Json) -> Json:
 def flavor(api: Api, version: str, arch: Arch, workers: Sequence[Workers]) -> list[Json]:
     """Return all the objects of a cluster.
 
-    `version` is a Kubernetes version or a variable. `arch` is the control plane's architecture.
+    `version`, a Kubernetes version or a variable, and `arch` are the control plane's.
     """
     name, identity = f"{_CLUSTER}-control-plane", cluster_identity(api)
     place = location(identity)
@@ -113,11 +114,11 @@ def flavor(api: Api, version: str, arch: Arch, workers: Sequence[Workers]) -> li
         "infrastructureRef": api.reference(infrastructure),
     }
     objects = [api.object("Cluster", _CLUSTER, cluster), identity, infrastructure, machines, control_plane]
-    return objects + [each for group in workers for each in _workers(api, version, group, arch)]
+    return objects + [each for group in workers for each in _workers(api, group, arch)]
 
 
-def _workers(api: Api, version: str, group: Workers, usual_arch: Arch) -> list[Json]:
-    name = f"{_CLUSTER}-{group.name}"
+def _workers(api: Api, group: Workers, usual_arch: Arch) -> list[Json]:
+    name, version = f"{_CLUSTER}-{group.name}", group.version
     suffix = "" if group.arch is usual_arch else "_" + group.arch.name  # a VM size has one architecture
     hardware = machine(group.arch, Code(f"${{AZURE_NODE_MACHINE_TYPE{suffix}}}"))
     if group.is_pool:

@@ -3,32 +3,34 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from sysextctl.base import versions, yaml_writer
-from sysextctl.base.arch import Arch
+from sysextctl.base import yaml_writer
 from sysextctl.base.errors import InputError
 from sysextctl.base.yaml_writer import Code
 from sysextctl.cluster import actions, azure, azure_class, gotemplate, sizes
 from sysextctl.cluster.azure import Json
 from sysextctl.cluster.findings import Finding
 from sysextctl.cluster.gotemplate import Case, Inputs
-from sysextctl.cluster.nodes import KUBERNETES, Nodes, Wanted
+from sysextctl.cluster.nodes import Fleet, Wanted
+from sysextctl.cluster.offers import ANY_VERSION, Offer, PoolOffer
 from sysextctl.cluster.slots import Slot, slots_of, usual_slots
 from sysextctl.cluster.splice import COMPUTED, child, has_variable, items_at, text_at, without_ours
 from sysextctl.cluster.template import ADDITIONAL_CONFIG, Object, Template, TemplateEditor
-from sysextctl.node.plan import Choice
+from sysextctl.node.plan import Role
 
 VARIABLE = "architecture"
+POOL_VARIABLES: dict[Role, str] = {"controller": "controlPlanePool", "worker": "nodePool"}
 
-_ANY_VERSION = "any"
 _OUR_ARCH = f".{VARIABLE}"
 _THEIR_ARCH = (
     f'.{VARIABLE} | toString | replace "amd64" "x86-64" | replace "x86_64" "x86-64" '
     '| replace "aarch64" "arm64"'
 )
+# In an earlier render's guard: its list, and the pool that its failure names two lines on.
+_KNOWN_CASES = re.compile(r"\$known := list (.*)(?:\n.*\n.*; the pool (\S+) has )?")
 _AZURE_HEADING = """\
 A ClusterClass for Azure's vanilla Flatcar images, with Kubernetes as a verified system extension.
 Written by `sysextctl render clusterclass`, for `clusterctl generate yaml --from THIS-FILE`.
@@ -40,75 +42,18 @@ They replace the templates' own `ignition`. Drop a patch if the class has no mac
 """
 
 
-@dataclass(frozen=True)
-class Offer:
-    """Lists the versions and architectures that a class lets its clusters run."""
-
-    nodes: Nodes
-    cases: Mapping[Case, str | None]
-    """The Kubernetes version to plan each case with, as it was written: it may imply a revision."""
-
-    @property
-    def architectures(self) -> list[Arch]:
-        return list(dict.fromkeys(case.arch for case in self.cases))
-
-
-def find_offer(nodes: Nodes, architectures: Sequence[Arch], asked: Sequence[str]) -> Offer:
-    """Return what a class is to offer: the versions in `asked`, or else the project's.
-
-    The default is every built release of the project's minors, since workers still run the old one during an
-    upgrade. Raises InputError for a version that is a variable or is not built.
-    """
-    if not nodes.has_kubernetes:
-        return Offer(nodes, {Case(_ANY_VERSION, arch): None for arch in architectures})
-    asked = asked or ([nodes.asked_version] if nodes.asked_version else [])
-    cases: dict[Case, str | None] = {}
-    for arch in architectures:
-        cases |= _cases_for(nodes, arch, asked)
-    if not cases:
-        nodes.resolve(architectures, None)  # says why
-    nodes.progress.note(f"the class offers {', '.join(map(str, cases))}")
-    return Offer(nodes, cases)
-
-
-def _cases_for(nodes: Nodes, arch: Arch, asked: Sequence[str]) -> dict[Case, str | None]:
-    """Return the cases of one architecture, each with the version to plan it with."""
-    # The project's entries are only passed on. The planner decides which image each means.
-    listed = [e.version for e in nodes.project.wanted(KUBERNETES) if arch in (e.architectures or Arch)]
-    cases: dict[Case, str | None] = {}
-    for version in asked or listed:
-        if version and has_variable(version):
-            cause = "a class takes the Kubernetes version from each cluster, not from a variable"
-            raise InputError(cause, remedy="list versions with --kubernetes, or leave it out")
-        choice = nodes.plan([arch], version).choice(KUBERNETES)
-        if choice is None:
-            continue
-        if not asked or versions.is_partial(versions.parse_version(version or "")):
-            for release in _releases_of_minor(choice, arch):
-                cases.setdefault(Case(f"v{release}", arch), f"v{release}")
-        cases[Case(f"v{choice.version}", arch)] = version
-    return cases
-
-
-def _releases_of_minor(choice: Choice, arch: Arch) -> list[str]:
-    """Return the chosen version and the other built releases of its minor, oldest first."""
-    minor = versions.minor_of(choice.version)
-    built = {image.version for image in choice.index.images if image.offered and image.architecture is arch}
-    releases = {release for release in built if versions.minor_of(release) == minor}
-    return sorted(releases | {choice.version}, key=versions.sort_key)
-
-
 def fragment(offer: Offer, api: azure.Api) -> str:
     """Return the variables and patches to paste into a class. Raises InputError for a wrong project."""
     patches = [patch for slot in usual_slots(api) for patch in _patches(offer, slot, _OUR_ARCH, "")]
-    offer.nodes.findings.report("the patches")
-    spec = {"variables": [_variable(offer)], "patches": patches}
+    offer.fleet.findings.report("the patches")
+    spec = {"variables": [_variable(offer), *_pool_variables(offer)], "patches": patches}
     return yaml_writer.dump_all([{"spec": spec}], _FRAGMENT_HEADING)
 
 
 def for_azure(offer: Offer, api: azure.Api) -> str:
     """Return a whole ClusterClass for Azure. Raises InputError if the nodes' config cannot be made."""
-    offer.nodes.require_kubernetes()
+    for pool in offer.pools:
+        pool.nodes.require_kubernetes()
     text = yaml_writer.dump_all(azure_class.cluster_class(api, offer.architectures[0]), _AZURE_HEADING)
     return add_to_class(Template(text, "the Azure class"), offer)
 
@@ -123,7 +68,7 @@ def add_to_class(template: Template, offer: Offer) -> str:
         remedy = "for a template without a class, use `render capi --into`"
         raise InputError("the file has no ClusterClass", place=template.name, remedy=remedy)
     _warn_of_dropped(template, offer)
-    findings = offer.nodes.findings
+    findings = offer.fleet.findings
     theirs = Template(without_ours(template.text, template.name, keep_lines=True), template.name)
     stripped = without_ours(template.text, template.name)
     target = theirs if stripped == theirs.text else Template(stripped, template.name)
@@ -142,17 +87,21 @@ def add_to_class(template: Template, offer: Offer) -> str:
 
 def _additions(cluster_class: Object, template: Template, offer: Offer) -> dict[str, list[Json]]:
     """Return the variables and the patches to add to one class."""
-    nodes = offer.nodes
-    slots = slots_of(cluster_class, template, nodes.findings)
-    nodes.findings.add(_doubts(cluster_class, offer))
-    variables = items_at(cluster_class.node, "spec", "variables")
-    has_own = any(text_at(variable, "name") == VARIABLE for variable in variables)
+    fleet = offer.fleet
+    slots = slots_of(cluster_class, template, fleet.findings)
+    fleet.findings.add(_doubts(cluster_class, offer))
+    theirs = {text_at(each, "name"): each for each in items_at(cluster_class.node, "spec", "variables")}
+    has_own = VARIABLE in theirs
+    variables = ([] if has_own else [_variable(offer)]) + _pool_variables(offer)
+    for name in (variable["name"] for variable in variables if variable["name"] in theirs):
+        cause = f"the class has its own variable {name}, and ours of that name chooses the pool"
+        raise InputError(cause, place=theirs[name].place, remedy="rename it")
     patches: list[Json] = []
-    for slot in compress(slots, nodes.select([slot.bootstrap for slot in slots])):
-        with nodes.findings.collecting():
+    for slot in compress(slots, fleet.select([slot.bootstrap for slot in slots])):
+        with fleet.findings.collecting():
             patches += _patches(offer, slot, _THEIR_ARCH if has_own else _OUR_ARCH, template.provider)
-    _check_class(cluster_class, patches, nodes)
-    return ({} if has_own else {"variables": [_variable(offer)]}) | {"patches": patches}
+    _check_class(cluster_class, patches, fleet)
+    return ({"variables": variables} if variables else {}) | {"patches": patches}
 
 
 def _doubts(cluster_class: Object, offer: Offer) -> Iterator[Finding]:
@@ -166,8 +115,13 @@ def _doubts(cluster_class: Object, offer: Offer) -> Iterator[Finding]:
             yield Finding(patch.place, cause, "move such entries into node.snippets", is_certain=False)
     for listed in items_at(cluster_class.node, "spec", "kubernetesVersions"):
         version = text_at(listed)
-        missing = [arch for arch in offer.architectures if Case(version, arch) not in offer.cases]
-        if missing and offer.nodes.has_kubernetes and not has_variable(version):
+        missing = {
+            case.arch: None
+            for pool in offer.pools
+            for case in pool.cases
+            if pool.nodes.has_kubernetes and Case(version, case.arch) not in pool.cases
+        }
+        if missing and not has_variable(version):
             cause = (
                 f"no images of {version} for {' or '.join(missing)} are offered, so an upgrade stops there"
             )
@@ -182,12 +136,36 @@ def _variable(offer: Offer) -> Json:
     return {"name": VARIABLE, "required": True, "schema": {"openAPIV3Schema": schema}}
 
 
+def _pool_variables(offer: Offer) -> list[Json]:
+    """Return a variable for each role that has pools."""
+    variables = []
+    for role, name in POOL_VARIABLES.items():
+        if pools := [each.pool for each in offer.by_role[role] if each.pool]:
+            description = f"The sysextctl pool of the {role}s. Set `{VARIABLE}` to agree with it."
+            schema = {"type": "string", "description": description, "enum": pools, "default": pools[0]}
+            variables.append({"name": name, "required": True, "schema": {"openAPIV3Schema": schema}})
+    return variables
+
+
 def _patches(offer: Offer, slot: Slot, arch: str, provider: str) -> Iterator[Json]:
+    """Yield a slot's patches for each pool of its role. They hold only where the variable names it."""
+    role = slot.bootstrap.role
+    for each in offer.by_role[role]:
+        own = slot
+        if each.pool:
+            test = f'eq .{POOL_VARIABLES[role]} "{each.pool}"'
+            condition = f"{{{{ if {test} }}}}{slot.condition.strip() or 'true'}{{{{ end }}}}"
+            _check_condition(condition, slot)
+            own = replace(slot, name=f"{slot.name}-pool-{each.pool}", condition=condition)
+        yield from _pool_patches(each, own, arch, provider)
+
+
+def _pool_patches(offer: PoolOffer, slot: Slot, arch: str, provider: str) -> Iterator[Json]:
     configs = {}
     for case, version in offer.cases.items():
         configs[case] = offer.nodes.additional_config(slot.bootstrap, Wanted((case.arch,), version), provider)
     own_version = f".builtin.{slot.builtin}.version"
-    inputs = Inputs(own_version if offer.nodes.has_kubernetes else f'"{_ANY_VERSION}"', arch)
+    inputs = Inputs(own_version if offer.nodes.has_kubernetes else f'"{ANY_VERSION}"', arch, offer.pool)
     path, place = "/".join([slot.spec_path, *ADDITIONAL_CONFIG]), slot.bootstrap.place()
     steps = []
     parent = child(slot.bootstrap.spec, *ADDITIONAL_CONFIG[:2])
@@ -212,9 +190,13 @@ def _patches(offer: Offer, slot: Slot, arch: str, provider: str) -> Iterator[Jso
             sizes.check_limit("the template of our patch", len(template), sizes.PATCH_TEMPLATE, place)
             step = _add(path, valueFrom={"template": Code(template)})
         condition = gotemplate.selects(case, inputs, slot.condition)
-        remedy = "shorten the enabledIf of the patch that turns Ignition on"
-        sizes.check_limit("the enabledIf of our patch", len(condition), sizes.CONDITION, place, remedy)
+        _check_condition(condition, slot)
         yield _patch(slot, f"-{case.version}-{case.arch}", condition, [step])
+
+
+def _check_condition(condition: str, slot: Slot) -> None:
+    place, remedy = slot.bootstrap.place(), "shorten the enabledIf of the patch that turns Ignition on"
+    sizes.check_limit("the enabledIf of our patch", len(condition), sizes.CONDITION, place, remedy)
 
 
 def _add(path: str, **source: Any) -> Json:
@@ -230,7 +212,7 @@ def _patch(slot: Slot, suffix: str, condition: str, steps: list[Json]) -> Json:
     return patch | {"definitions": [{"selector": slot.selector, "jsonPatches": steps}]}
 
 
-def _check_class(cluster_class: Object, patches: Sequence[Mapping[str, Any]], nodes: Nodes) -> None:
+def _check_class(cluster_class: Object, patches: Sequence[Mapping[str, Any]], fleet: Fleet) -> None:
     place, theirs = cluster_class.node.place, items_at(cluster_class.node, "spec", "patches")
     ours = {patch["name"] for patch in patches}
     for patch in theirs:
@@ -242,13 +224,16 @@ def _check_class(cluster_class: Object, patches: Sequence[Mapping[str, Any]], no
         cause = f"{cluster_class.label} would have {size:,} bytes, more than can be stored"
         raise InputError(cause, place=place, remedy="offer fewer versions, with --kubernetes")
     if size > sizes.APPLY_BYTES:
-        nodes.progress.warn(f"{cluster_class.label} has {size:,} bytes: use `kubectl apply --server-side`")
+        fleet.progress.warn(f"{cluster_class.label} has {size:,} bytes: use `kubectl apply --server-side`")
 
 
 def _warn_of_dropped(template: Template, offer: Offer) -> None:
-    before = re.findall(r'"(v[^"/]+/[^"]+)"', "".join(re.findall(r"\$known := list .*", template.text)))
-    if dropped := sorted(set(before) - set(map(str, offer.cases))):
-        offer.nodes.progress.warn(
+    now = {(pool, str(case)) for each in offer.pools for case in each.cases for pool in ("", each.pool)}
+    before = set()
+    for known, pool in re.findall(_KNOWN_CASES, template.text):
+        before |= {(pool, case) for case in re.findall(r'"(v[^"/]+/[^"]+)"', known)}
+    if dropped := sorted(f"{case} to the pool {pool}" if pool else case for pool, case in before - now):
+        offer.fleet.progress.warn(
             f"{template.name}: the class no longer offers {', '.join(dropped)}; a cluster that still runs "
             "one of them stops being reconciled"
         )

@@ -40,18 +40,23 @@ class Inputs:
 
     version: str
     arch: str
+    pool: str | None = None
+    """The pool that the template is for, which its failure names."""
 
 
 def guard(cases: Iterable[Case], inputs: Inputs) -> str:
     """Return template code that sets $version, $arch and $case, and fails the patch for an unknown case."""
     known = " ".join(_string(str(case)) for case in cases)
+    advice = "this class knows %s. Build that"
+    if inputs.pool:
+        advice = f"the pool {inputs.pool} has %s. Set the variables to agree, or give it that"
     return (
         f"{{{{- $version := {inputs.version} | toString }}}}\n"
         f"{{{{- $arch := {inputs.arch} | toString }}}}\n"
         '{{- $case := printf "%s/%s" $version $arch }}\n'
         f"{{{{- $known := list {known} }}}}\n"
         "{{- if not (has $case $known) }}\n"
-        '{{- fail (printf "no system extensions for Kubernetes %s on %s; this class knows %s. Build that '
+        f'{{{{- fail (printf "no system extensions for Kubernetes %s on %s; {advice} '
         'version and run sysextctl render clusterclass again" $version $arch (join ", " $known)) }}\n'
         "{{- end }}\n"
     )

@@ -1,13 +1,13 @@
 """Asks the node model for the config of each role, architecture and Kubernetes version in a cluster."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sysextctl.base import versions
 from sysextctl.base.arch import Arch
-from sysextctl.base.errors import InputError, Place
+from sysextctl.base.errors import InputError, Place, abridged
 from sysextctl.base.progress import Progress
 from sysextctl.cluster import machines, pitfalls, sizes
 from sysextctl.cluster.findings import Finding, Findings
@@ -19,6 +19,7 @@ from sysextctl.node.model import Dropin, NodeConfig, Unit
 from sysextctl.node.plan import NodeOptions, NodePlan, Role
 from sysextctl.node.writers.clc import clc_document
 from sysextctl.project.model import Project
+from sysextctl.project.pools import Pool
 
 KUBERNETES = "kubernetes"
 VERSION_VARIABLE = "${KUBERNETES_VERSION}"
@@ -59,27 +60,37 @@ class Wanted:
 
 
 class Nodes:
-    """Plans and writes the configs of a cluster's nodes, and makes each plan only once."""
+    """Plans and writes the configs of one pool's nodes, or of those in no pool. Each plan is made once."""
 
-    def __init__(self, project: Project, options: NodeOptions, planner: Planner, progress: Progress) -> None:
-        self.project, self.options, self.progress = project, options, Once(progress)
+    def __init__(
+        self,
+        project: Project,
+        options: NodeOptions,
+        planner: Planner,
+        findings: Findings,
+        progress: Progress,
+        pool: Pool | None = None,
+    ) -> None:
+        self.project, self.options, self.findings, self.progress = project, options, findings, progress
         self._planner = planner
         self._plans: dict[tuple[object, ...], NodePlan] = {}
         self._documents: dict[tuple[Role, Wanted], dict[str, Any]] = {}
         self._edited: dict[tuple[bool, Wanted], dict[str, str]] = {}
         self._tokens: dict[str, str] = {}
-        self.findings = Findings(self.progress)
         named = options.specs()
         self._names = tuple(named)
         self._asked = {name: spec.label or "" for name, spec in options.versioned().items()}
         self.has_kubernetes = KUBERNETES in (named or project.extensions)
-        self.asked_version = self._asked.get(KUBERNETES)
+        self.architecture = pool.architecture if pool else None
+        self.pool_version = pool.versions.get(KUBERNETES) if pool and KUBERNETES not in self._asked else None
+        self.asked_version = self._asked.get(KUBERNETES) or self.pool_version
 
     def require_kubernetes(self) -> None:
         """Raise InputError unless the nodes get the kubernetes extension."""
         if not self.has_kubernetes:
+            whom = f"the pool {self.options.pool}" if self.options.pool else "the nodes"
             raise InputError(
-                "vanilla Flatcar has no kubeadm, and the nodes would get no kubernetes extension",
+                f"vanilla Flatcar has no kubeadm, and {whom} would get no kubernetes extension",
                 place=self.project.place.at("extensions"),
                 remedy='add `kubernetes: "1.36"` to the extensions, and build it',
             )
@@ -111,24 +122,6 @@ class Nodes:
             )
         return f"v{choice.version}"
 
-    def select(self, bootstraps: Sequence[Bootstrap]) -> list[bool]:
-        """Return whether each config is to get the extensions, and record the faults of those that are.
-
-        A cloud-init config beside Ignition ones is for another system, and is left alone. If all are
-        cloud-init's, the file is yet to be converted.
-        """
-        is_mixed = any(bootstrap.is_ignition for bootstrap in bootstraps)
-        is_left = [_is_for_another_system(bootstrap, is_mixed) for bootstrap in bootstraps]
-        if all(is_left):
-            is_left = [False] * len(bootstraps)
-        for bootstrap, left in zip(bootstraps, is_left, strict=True):
-            if left:
-                cause = f"{bootstrap.object.label} is not for Ignition, so its machines get no extensions"
-                self.findings.add([Finding(bootstrap.place("format"), cause, "", is_certain=False)])
-            else:
-                self.findings.add(pitfalls.check_bootstrap(bootstrap, has_kubernetes=self.has_kubernetes))
-        return [not left for left in is_left]
-
     def additional_config(self, bootstrap: Bootstrap, wanted: Wanted, provider: str = "") -> str:
         """Return the bootstrap object's own additionalConfig, with the node's config added.
 
@@ -148,7 +141,7 @@ class Nodes:
 
     def _document(self, bootstrap: Bootstrap, wanted: Wanted) -> dict[str, Any]:
         """Return the Container Linux Config of such nodes, which is assembled only once."""
-        role: Role = "controller" if bootstrap.is_controller else "worker"
+        role = bootstrap.role
         if (role, wanted) not in self._documents:
             plan = replace(self.plan(wanted.architectures, wanted.version), role=role)
             extra = []
@@ -164,6 +157,81 @@ class Nodes:
             versions.parse_version(version)
             return version
         return self._tokens.setdefault(version, f"@@{os.urandom(12).hex()}@@")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet:
+    """Holds the nodes of each pool, from which a template's groups of machines are given theirs."""
+
+    pools: Mapping[str, Nodes]
+    outside: Nodes
+    """The nodes that are in no pool, which in a project without pools are all."""
+    default: str | None
+    """The pool that the user named for groups of its role that have no other."""
+    findings: Findings
+    progress: Progress
+
+    @property
+    def has_kubernetes(self) -> bool:
+        return any(nodes.has_kubernetes for nodes in (self.outside, *self.pools.values()))
+
+    def of_role(self, role: Role, architectures: Sequence[Arch] = tuple(Arch)) -> list[str]:
+        """Return the pools of a role that run on any of the architectures, with the default first."""
+        names = [
+            name
+            for name, nodes in self.pools.items()
+            if nodes.options.role == role and nodes.architecture in (None, *architectures)
+        ]
+        return sorted(names, key=lambda name: name != self.default)
+
+    def default_pool(self, role: Role) -> str | None:
+        """Return the pool of a group that names none: the default, or the only one for control planes.
+
+        Raises InputError if a control plane could have several.
+        """
+        names = self.of_role(role)
+        if self.default in names:
+            return self.default
+        if role == "controller" and len(names) > 1:
+            cause = f"the control plane could have any of the pools {abridged(names)}"
+            raise InputError(cause, place=self.outside.project.place.at("pools"), remedy="choose with --pool")
+        return names[0] if role == "controller" and names else None
+
+    def nodes_for(self, group: str, role: Role, pool: str | None) -> Nodes:
+        """Return the nodes of a group of machines. Raises InputError if its pool has the other role."""
+        if pool is None:
+            if self.of_role(role):
+                self.progress.warn(
+                    f"{group} is in no pool, so it gets no pool's extensions, versions or settings\n"
+                    f"  hint: give it one with NAME=POOL or --pool: {abridged(self.of_role(role))}"
+                )
+            return self.outside
+        nodes = self.pools[pool]
+        if nodes.options.role != role:
+            raise InputError(
+                f"{group} has the role {role}, and the pool {pool} has the role {nodes.options.role}",
+                place=nodes.project.place.at("pools", pool),
+                remedy=f"give it a pool with `role: {role}`",
+            )
+        return nodes
+
+    def select(self, bootstraps: Sequence[Bootstrap]) -> list[bool]:
+        """Return whether each config is to get the extensions, and record the faults of those that are.
+
+        A cloud-init config beside Ignition ones is for another system, and is left alone. If all are
+        cloud-init's, the file is yet to be converted.
+        """
+        is_mixed = any(bootstrap.is_ignition for bootstrap in bootstraps)
+        is_left = [_is_for_another_system(bootstrap, is_mixed) for bootstrap in bootstraps]
+        if all(is_left):
+            is_left = [False] * len(bootstraps)
+        for bootstrap, left in zip(bootstraps, is_left, strict=True):
+            if left:
+                cause = f"{bootstrap.object.label} is not for Ignition, so its machines get no extensions"
+                self.findings.add([Finding(bootstrap.place("format"), cause, "", is_certain=False)])
+            else:
+                self.findings.add(pitfalls.check_bootstrap(bootstrap, has_kubernetes=self.has_kubernetes))
+        return [not left for left in is_left]
 
 
 def _is_for_another_system(bootstrap: Bootstrap, is_mixed: bool) -> bool:

@@ -10,6 +10,7 @@ from itertools import pairwise
 from sysextctl.base.errors import InputError, Place
 from sysextctl.base.yamlfile import Node
 from sysextctl.cluster.splice import Editor, Steps, child, read_documents, text_at
+from sysextctl.project.pools import Role
 
 # Where each kind keeps its KubeadmConfigSpec.
 SPEC_OF = {
@@ -108,6 +109,10 @@ class Bootstrap:
     @property
     def is_controller(self) -> bool:
         return self.object.kind.startswith("KubeadmControlPlane")
+
+    @property
+    def role(self) -> Role:
+        return "controller" if self.is_controller else "worker"
 
     @property
     def is_ignition(self) -> bool:

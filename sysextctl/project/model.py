@@ -104,7 +104,7 @@ class Project(Model, frozen=True, kw_only=True):
         return self.pools[name] or Pool(place=self.place.at("pools", name))
 
     def for_pool(self, pool: Pool) -> "Project":
-        """Return the project as one pool sees it, which is a project without pools."""
+        """Return the project as one pool sees it, without pools. Raises InputError if it does not fit."""
         return replace(
             self,
             architectures=(pool.architecture,) if pool.architecture else self.architectures,

@@ -1,31 +1,27 @@
 """Decides what a cluster template is made from: its API version, its nodes and its groups of workers."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from sysextctl.base import limits
-from sysextctl.base.arch import Arch
+from sysextctl.base.arch import SPELLINGS, Arch
 from sysextctl.base.errors import InputError, did_you_mean
 from sysextctl.base.files import read_text
-from sysextctl.cluster.azure import Api, Workers
-from sysextctl.cluster.nodes import Nodes, Once
+from sysextctl.cluster.azure import Api
+from sysextctl.cluster.findings import Findings
+from sysextctl.cluster.groups import Group
+from sysextctl.cluster.nodes import Fleet, Nodes, Once
 from sysextctl.cluster.template import API_VERSIONS, Template
-from sysextctl.node.plan import NodeOptions
-from sysextctl.workspace.nodes import plan_node
+from sysextctl.node.plan import NodeOptions, NodePlan
+from sysextctl.project.model import Project
+from sysextctl.project.pools import Pool
+from sysextctl.workspace.nodes import plan_node, shared_options
 from sysextctl.workspace.settings import StrPath
 from sysextctl.workspace.workspace import Workspace
 
 WorkerGroups = Mapping[str, Arch | str | None]
-
-
-class Group(NamedTuple):
-    """Holds a group of workers as the user named it, with or without an architecture."""
-
-    name: str
-    architecture: Arch | None
-    is_pool: bool
 
 
 def choose_api(provider: str | None, into: StrPath | None, api_version: str | None) -> Api:
@@ -44,15 +40,32 @@ def choose_api(provider: str | None, into: StrPath | None, api_version: str | No
     return Api(api_version or API_VERSIONS[0])
 
 
-def cluster_nodes(workspace: Workspace, options: NodeOptions) -> Nodes:
-    """Return the cluster's nodes, each of which is planned when a template asks for it."""
-    once = replace(workspace.settings, progress=Once(workspace.settings.progress))
-    workspace = replace(workspace, settings=once)
-    return Nodes(
-        workspace.project,
-        options,
-        lambda node, architectures: plan_node(workspace.narrowed(architectures), node),
-        workspace.settings.progress,
+def cluster_fleet(workspace: Workspace, options: NodeOptions) -> Fleet:
+    """Return the nodes of each pool, each of which is planned when a template asks for it.
+
+    Raises InputError for an unknown pool.
+    """
+    progress, project = Once(workspace.settings.progress), workspace.written
+    workspace = replace(workspace, settings=replace(workspace.settings, progress=progress))
+    findings = Findings(progress)
+    if options.pool is not None:
+        workspace.for_pool(options.pool)  # refuses an unknown one
+
+    def nodes_of(view: Workspace, pool: Pool | None) -> Nodes:
+        def plan(node: NodeOptions, architectures: Sequence[Arch]) -> NodePlan:
+            return plan_node(view.narrowed(architectures), node)
+
+        own = replace(shared_options(view, options), role=pool.role if pool else options.role)
+        return Nodes(view.project, own, plan, findings, progress, pool)
+
+    # A group has the architecture of its pool, whatever `--arch` gives the others.
+    views = workspace.narrowed(()).pools() if project.pools else []
+    return Fleet(
+        pools={view.pool: nodes_of(view, project.pool(view.pool)) for view in views if view.pool},
+        outside=nodes_of(workspace.outside_pools(list(options.specs())), None),
+        default=options.pool,
+        findings=findings,
+        progress=progress,
     )
 
 
@@ -61,32 +74,31 @@ def read_template(path: StrPath) -> Template:
     return Template(read_text(Path(path), limits.YAML_BYTES), str(path))
 
 
-def worker_groups(deployments: WorkerGroups, pools: WorkerGroups) -> list[Group]:
-    """Return the deployments and then the pools. Raises InputError for an unknown architecture."""
-    return [
-        Group(name, Arch.parse(architecture) if architecture else None, is_pool)
-        for is_pool, named in ((False, deployments), (True, pools))
-        for name, architecture in named.items()
-    ]
+def worker_groups(project: Project, deployments: WorkerGroups, machine_pools: WorkerGroups) -> list[Group]:
+    """Return the deployments and then the machine pools.
+
+    Raises InputError if one is given what is neither a pool of the project nor an architecture.
+    """
+    groups = []
+    for is_machine_pool, named in ((False, deployments), (True, machine_pools)):
+        for name, given in named.items():
+            group = Group(name, is_machine_pool=is_machine_pool)
+            if given and (given in project.pools or (project.pools and given.lower() not in SPELLINGS)):
+                project.pool(given)  # refuses an unknown one
+                group = group._replace(pool=str(given))
+            elif given:
+                group = group._replace(architecture=Arch.parse(given))
+            groups.append(group)
+    return groups
 
 
-def flavor_workers(workspace: Workspace, groups: Sequence[Group]) -> list[Workers]:
-    """Return a new flavor's workers: the named groups, else a deployment for each `--arch`, else one."""
-    first = workspace.architectures[0]
-    if groups:
-        return [Workers(group.name, group.architecture or first, group.is_pool) for group in groups]
-    architectures = workspace.architectures if workspace.settings.architectures else [first]
-    return [Workers(f"md-{number}", architecture, False) for number, architecture in enumerate(architectures)]
+def usual_groups(workspace: Workspace, fleet: Fleet) -> list[Group]:
+    """Return the workers of a flavor for which none are named.
 
-
-def architectures_by_group(groups: Sequence[Group]) -> dict[str, Arch]:
-    """Return the architectures given to a template's own groups. Raises InputError if one has none."""
-    architectures = {}
-    for name, architecture, _ in groups:
-        if architecture is None:
-            raise InputError(
-                f"--into adds no workers, so naming '{name}' alone does nothing",
-                remedy=f"to set their architecture, write {name}=arm64",
-            )
-        architectures[name] = architecture
-    return architectures
+    There is a deployment for each pool of workers, else for each `--arch`, else one.
+    """
+    asked = workspace.architectures if workspace.settings.architectures else ()
+    default = fleet.default_pool("worker")
+    if pools := [default] if default else fleet.of_role("worker", workspace.architectures):
+        return [Group(re.sub("[._]", "-", pool), pool=pool) for pool in pools]  # as Kubernetes names go
+    return [Group(f"md-{number}", architecture) for number, architecture in enumerate(asked or [None])]
