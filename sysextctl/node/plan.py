@@ -1,6 +1,6 @@
 """Defines what a node's config is made from. `workspace` gathers it, and the config's parts read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -8,6 +8,7 @@ from typing import Literal
 from sysextctl.base.arch import Arch
 from sysextctl.base.errors import InputError, Place
 from sysextctl.base.spec import Spec, is_variable, parse_specs
+from sysextctl.node.model import NodeConfig
 from sysextctl.project.model import Project
 from sysextctl.project.pools import Role as Role
 from sysextctl.release.index import Image, Index
@@ -91,6 +92,8 @@ class NodePlan:
     url: str
     keyring: bytes | None  # only if the node checks signatures
     ca: str | None
+    review: "Callable[[NodePlan, NodeConfig, bool], None] | None" = None
+    """Judges the assembled config, and is told whether that has units only. Raises a SysextError."""
 
     def choice(self, name: str) -> Choice | None:
         """Return the extension of that name, or None if the node does not get it."""

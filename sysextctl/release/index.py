@@ -82,6 +82,7 @@ class Image(Record, frozen=True, kw_only=True):
     recalled: bool = False  # whether nodes that run it must leave it; stored only if true
     hyphens: versions.Hyphens | msgspec.UnsetType = msgspec.UNSET  # "release" if it is one despite its suffix
     options: dict[str, str] | msgspec.UnsetType = msgspec.UNSET  # those that its project set
+    warnings: dict[str, tuple[str, ...]] | msgspec.UnsetType = msgspec.UNSET  # of its making, by rule
     later_keys: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET  # which a later release wrote
 
     def __post_init__(self) -> None:
