@@ -38,5 +38,5 @@ def verify(
     trusted = Keys(project=workspace.project, keyring=keyring).trusted()
     return [
         Verified(listing.index.name, listing.signer or "", sorted(listing.digests), listing.index.images)
-        for listing in verify_location(workspace, str(location), extensions, trusted)
+        for listing in verify_location(workspace, location, extensions, trusted)
     ]

@@ -16,7 +16,7 @@ from sysextctl.cli.output import examples, print_json, print_table
         "sysextctl verify https://sysext.example.org/extensions kubernetes containerd",
     ),
 )
-@click.argument("location", metavar="OUT_OR_URL")
+@click.argument("location", metavar="OUT_OR_STORE")
 @click.argument("extensions", nargs=-1, metavar="[NAME]...")
 @keyring_option
 @with_settings("file", "recipes", "mirrors", "ca_file")
@@ -24,7 +24,8 @@ from sysextctl.cli.output import examples, print_json, print_table
 def verify_command(as_json: bool, **arguments: Any) -> None:
     """Check signatures and files, as a node would.
 
-    Without names it checks every extension in a folder, and at a URL those of the project file.
+    The place is a folder, a URL or a store's name. Without names it checks every extension in a folder,
+    and at a URL those of the project file.
     """
     verified = sysextctl.verify(**arguments)
     if as_json:

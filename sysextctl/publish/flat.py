@@ -80,7 +80,7 @@ def flatten(
     `lenient`, which a withdrawal needs, such damage is a warning.
     """
     flat = target.flat_folder()
-    at_hand = {item.image.sha256: item.folder / item.image.file for item in built}
+    at_hand = {b.image.sha256: path for b in built if (path := b.folder / b.image.file).exists()}
     damage = _Damage(progress, lenient)
     given = {item.image.file for item in built}
     copied: set[str] = set()

@@ -43,6 +43,7 @@ class Release:
 
     index: Index
     files: Mapping[str, bytes]
+    signer: str  # the key's fingerprint
 
     def is_by(self, signer: Signer) -> bool:
         """Return whether this signer signed the release."""
@@ -64,6 +65,8 @@ class State:
     stale: tuple[str, ...] = ()
     """The files of `release` that nodes do not see yet."""
     digests: tuple[str, ...] = ()
+    signer: str = ""
+    """The fingerprint of the key that signed `release`, or else the newest entry."""
     gone_back: bool = False
     """Whether nodes see an older release than an interrupted run would have left."""
 
@@ -183,7 +186,9 @@ def _read_state(folder: StoreFolder, names: set[str], extension: str, keyring: K
         state = replace(state, index=shown.index, release=shown, shown=shown.index) if shown else state
     else:
         state = _with_last_entry(state, folder, digests, shown, extension, keyring)
-    return replace(state, stale=_stale_files(folder, state.release, digests)) if state.release else state
+    if state.release is None:
+        return state
+    return replace(state, stale=_stale_files(folder, state.release, digests), signer=state.release.signer)
 
 
 def _with_last_entry(
@@ -221,7 +226,7 @@ def _with_last_entry(
     if shown and strange and index == shown.index:
         return replace(state, index=index, release=shown)
     if index != decided.index:
-        return replace(state, index=index)
+        return replace(state, index=index, signer=decided.signer)
     return replace(state, index=index, release=decided)
 
 
@@ -247,9 +252,10 @@ def _verified(files: Mapping[str, bytes], extension: str, keyring: Keyring, plac
             place=place,
             remedy="if you trust it, sign it with `sysextctl sign`; else publish to an empty place",
         )
-    index = verify_manifest(files, lambda name: f"{place}/{name}", extension, keyring).index
+    listing = verify_manifest(files, lambda name: f"{place}/{name}", extension, keyring)
     others = sorted(set(files) - set(_SIGNED_FILES))
     return Release(
-        index,
+        listing.index,
         with_signature({name: files[name] for name in [*others, *_SIGNED_FILES]}, files[SIGNATURE_FILE]),
+        listing.signer or "",
     )

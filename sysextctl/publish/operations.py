@@ -14,7 +14,7 @@ from sysextctl.publish.publisher import Change, Publisher
 from sysextctl.publish.store import Store
 from sysextctl.release.index import Image, Index, version_label
 
-Status = Literal["published", "skipped", "withdrawn", "recalled"]
+Status = Literal["published", "promoted", "skipped", "withdrawn", "recalled"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def add_images(
     flat: bool,
     signed_only: bool,
 ) -> Publication:
-    """Publish the images that `Store.admit` returned these publishers for. `url` is the project's.
+    """Publish the images that `Store.admit` returned these publishers for. `url` is the store's.
 
     Raises PublishError if a name is taken by other files, and VerificationError for an untrusted store.
     Raises InputError if only the images name a URL, and they disagree.
@@ -57,11 +57,11 @@ def add_images(
     for name, built in extensions.items():
         publisher = publishers[name]
         changes[publisher] = Change(
-            add=built, url=_url(store, publisher.index, url, built), signed_only=signed_only
+            add=built, url=transfer_url(store, publisher.index, url, built), signed_only=signed_only
         )
         if publisher.state.shown:
             shown.update(image.file for image in publisher.state.shown.images)
-    reported = []
+    results = []
     for publisher, index in store.change(changes, flat=flat).items():
         by_file = {image.file: image for image in index.images}
         for item in extensions[index.name]:
@@ -70,8 +70,8 @@ def add_images(
                 store.progress.warn(f"{image.file} stays withdrawn; raise `revision` to replace it")
             if image.sha256 != item.image.sha256 and store.signer and not store.dry_run:
                 align(item, image, publisher.folder, store.signer, store.gate.with_certificates_of([index]))
-            reported.append(_reported(index, image, "skipped" if image.file in shown else "published"))
-    return Publication(reported, list(extensions), store.dry_run)
+            results.append(reported(index, image, "skipped" if image.file in shown else "published"))
+    return Publication(results, list(extensions), store.dry_run)
 
 
 def withdraw(
@@ -88,22 +88,22 @@ def withdraw(
         chosen |= {image.file: image for image in _named(publishers[spec.name], spec, architectures)}
     indexes = store.change(dict.fromkeys(publishers.values(), Change(withdraw=chosen, recall=recall)))
     done: Status = "recalled" if recall else "withdrawn"
-    reported = []
+    results = []
     for index in indexes.values():
         for image in index.images:
             if image.file in chosen:
                 before = chosen[image.file]
                 already = before.recalled if recall else before.withdrawn
-                reported.append(_reported(index, image, "skipped" if already else done))
+                results.append(reported(index, image, "skipped" if already else done))
             elif image.offered and any(_revises(image, earlier) for earlier in chosen.values()):
                 store.progress.warn(
                     f"{image.file} is still offered; if it is bad too, withdraw {image.name}@{image.label}"
                 )
-    return Publication(reported, list(publishers), store.dry_run)
+    return Publication(results, list(publishers), store.dry_run)
 
 
 def sign_again(store: Store, names: Sequence[str], url: str | None, place: object) -> Publication:
-    """Finish and sign the named extensions, or all, with transfers for the project's `url`.
+    """Finish and sign the named extensions, or all, with transfers for the store's `url`.
 
     Raises InputError if there are none, or one is absent.
     """
@@ -113,11 +113,13 @@ def sign_again(store: Store, names: Sequence[str], url: str | None, place: objec
     if not found:
         raise InputError("nothing is published there", place=place, remedy="check the destination")
     publishers = [store.publisher(name, existing=True) for name in found]
-    store.change({publisher: Change(url=_url(store, publisher.index, url)) for publisher in publishers})
+    store.change(
+        {publisher: Change(url=transfer_url(store, publisher.index, url)) for publisher in publishers}
+    )
     return Publication([], found, store.dry_run)
 
 
-def _url(store: Store, index: Index, named: str | None, built: Sequence[Built] = ()) -> str | None:
+def transfer_url(store: Store, index: Index, named: str | None, built: Sequence[Built] = ()) -> str | None:
     """Return the destination's URL, and warn if it changes.
 
     That is the `named` one, else the store's own. Only a new store takes the one that the images were built
@@ -153,6 +155,7 @@ def _revises(later: Image, image: Image) -> bool:
     return same and later.revision > image.revision
 
 
-def _reported(index: Index, image: Image, status: Status) -> PublishedImage:
+def reported(index: Index, image: Image, status: Status) -> PublishedImage:
+    """Return the report of what a run did with an image of this index."""
     url = index.url and f"{index.url}/{image.name}/{image.file.replace('+', '%2B')}"
     return PublishedImage(image, status, url)

@@ -34,13 +34,16 @@ class Change:
     handovers: Sequence[str] = ()
     signed_only: bool = False  # whether nodes merge verity images only
     vouch: bool = True  # whether `add` updates the records of published images
+    same_bytes: bool = (
+        False  # whether a published image must have the very bytes of `add`, not only its files
+    )
 
     def without_settings(self) -> "Change":
         """Return what must still hold once the change is decided.
 
         A later publisher's word on the URL, keys and recipes stands; ours must not undo it.
         """
-        return Change(self.add, self.withdraw, self.recall, vouch=False)
+        return Change(self.add, self.withdraw, self.recall, vouch=False, same_bytes=self.same_bytes)
 
 
 class Publisher:
@@ -86,6 +89,8 @@ class Publisher:
                 raise PublishError(cause, place=place, remedy="set `format: verity`, and build again")
             if built.image.file in self.state.names - self._stored.keys() - self._present:
                 self._adopt(built.image, self.state.names)
+        if change.same_bytes:
+            self._require_same_bytes(change.add)
         return self._changed(change, [self._stored.get(built.image.file, built.image) for built in new])
 
     def review(self, change: Change) -> None:
@@ -146,12 +151,19 @@ class Publisher:
                 require_same(published[built.image.file], built.image, self.folder.place_of(built.image.file))
         return [built for built in change.add if built.image.file not in published]
 
+    def _require_same_bytes(self, add: Sequence[Built]) -> None:
+        there = self._stored | self.published
+        for image in (built.image for built in add):
+            if there.get(image.file, image).sha256 != image.sha256:
+                cause = "is already in this store with the same files, but in other bytes"
+                raise taken(image, cause, self.folder.place_of(image.file), "; or name other images")
+
     def _damaged(self, add: Sequence[Built]) -> list[str]:
         """Return those published files of the given images that do not have their signed digest."""
         published = self.published
         parts = [part for b in add if b.image.file in published for part in published[b.image.file].parts]
         parts = [part for part in parts if part.file in self.state.names]
-        found = parallel(lambda part: self.folder.sha256(part.file), parts, self.folder.uploads_at_once)
+        found = parallel(lambda part: self.folder.sha256(part.file), parts, self.folder.transfers_at_once)
         return [part.file for part, sha256 in zip(parts, found, strict=True) if sha256 != part.sha256]
 
     def _unlisted(self, add: Sequence[Built]) -> list[str]:
@@ -181,7 +193,7 @@ class Publisher:
     def _upload(self, new: Sequence[Built], signer: Signer) -> None:
         """Upload attachments, a draft, and then images, so that a stored image has all that it needs."""
         new = [built for built in new if built.image.file not in self._stored]
-        workers = self.folder.uploads_at_once
+        workers = self.folder.transfers_at_once
         images = parallel(self._upload_attachments, new, workers)
         if images and self.folder.names_at_upload:
             write_draft(self.folder, Index(name=self.name).with_images(images), signer)

@@ -66,6 +66,10 @@ class Gate:
             ours.update(_certificates_of(image))
         return replace(self, certificates=ours)
 
+    def knows_certificate(self, image: Image) -> bool:
+        """Return whether the image has no verity certificate, or one of ours."""
+        return all(certificate in self.certificates for certificate in _certificates_of(image))
+
     def check_folder(self, folder: Path) -> Index | None:
         """Return the index that a trusted key has signed in an extension's folder, if there is one.
 
@@ -109,11 +113,11 @@ class Gate:
 
         Those of the indexes that a trusted key has `signed` are ours too.
         """
-        ours = set(self.with_certificates_of(signed).certificates)
+        gate = self.with_certificates_of(signed)
         for image, folder in images:
-            if ours.issuperset(_certificates_of(image)):
+            if gate.knows_certificate(image):
                 continue
-            if not ours:
+            if not gate.certificates:
                 self.progress.warn(
                     f"cannot tell whether the verity certificate of {image.file} is yours; "
                     f"keep {VERITY_CERTIFICATE} beside the keyring"

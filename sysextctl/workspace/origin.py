@@ -1,13 +1,13 @@
-"""Decides where a node's indexes are read, and where the node downloads from."""
+"""Decides which store a name means, where a node's indexes are read, and where the node downloads from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sysextctl.base.errors import InputError, did_you_mean
-from sysextctl.base.urls import is_url
+from sysextctl.base.errors import InputError, Place, did_you_mean
+from sysextctl.base.urls import is_url, redact
 from sysextctl.node.plan import NodeOptions
 from sysextctl.project.model import Project
-from sysextctl.project.stores import NamedStore
+from sysextctl.publish.stores.destinations import folder_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,39 @@ class Origin:
     """Where nodes download from, if the options say."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class StoreLocation:
+    """Says where a store is."""
+
+    address: str
+    """A destination or a URL."""
+    url: str | None
+    """What its transfers are to name: its own URL, or for a store without a name the project's."""
+    own_url: str | None = None
+    """The URL that was given for this very store."""
+    name: str | None = None
+    place: Place | None = None
+    """Where the project file describes it."""
+
+    def __str__(self) -> str:
+        return redact(self.address)
+
+    def as_served(self) -> str:
+        """Return the folder or URL that holds the files that nodes get. Raises InputError for neither."""
+        # A store that lies on this machine needs no server to be read.
+        folder = folder_in(self.address)
+        if self.name is None or is_url(self.address) or (folder and folder.is_dir()):
+            return self.address
+        return self.required_url()
+
+    def required_url(self) -> str:
+        """Return the URL of a store that has a name. Raises InputError if it has none."""
+        if self.url is None:
+            remedy = "give it `url:`, the address from which nodes download"
+            raise InputError(f"the store {self.name} has no URL", place=self.place, remedy=remedy)
+        return self.url
+
+
 def find_origin(project: Project, options: NodeOptions) -> Origin:
     """Return where the images come from. A store's name stands wherever a URL may.
 
@@ -34,38 +67,52 @@ def find_origin(project: Project, options: NodeOptions) -> Origin:
             raise InputError(f"{option} is empty", remedy=f"give {wanted}, or leave the option out")
     url, name = options.url, options.store
     if url and project.stores and "://" not in url:
-        url = _url_of(project, url)
-    if name is None and _names_a_store(project, options.source):
+        url = _named(project, url).required_url()
+    if name is None and options.source != NodeOptions.source and _names_a_store(project, options.source):
         name = str(options.source)
     elif name is not None and str(options.source) != NodeOptions.source:
         raise InputError("--store excludes --from and --out", remedy="leave out one of them")
     if name is None:
         return Origin(location=str(options.source), published=is_url(str(options.source)), url=url)
-    url = url or _url_of(project, name)
-    # A store that lies on this machine needs no server to be read.
-    folder = project.folder / _store(project, name).to
-    return Origin(
-        location=str(folder) if folder.is_dir() else _url_of(project, name), published=True, url=url
-    )
+    store = _named(project, name)
+    url = url or store.required_url()
+    return Origin(location=store.as_served(), published=True, url=url)
 
 
-def _names_a_store(project: Project, source: str | Path) -> bool:
-    """Return whether `source` is a store's name, or can be nothing else. A Path is always a folder."""
-    if not project.stores or isinstance(source, Path) or source == NodeOptions.source:
+def find_store(project: Project, given: str | Path) -> StoreLocation:
+    """Return the store that a name, a destination or a URL means.
+
+    A store of the project file keeps its own URL, however it is spelled. Raises InputError for an unknown
+    name.
+    """
+    if _names_a_store(project, given):
+        return _named(project, str(given))
+    address = str(given)
+    for store in (_named(project, name) for name in project.stores):
+        if _spelling(address) in (_spelling(store.address), store.own_url):
+            return replace(store, address=address)
+    return StoreLocation(address=address, url=project.url)
+
+
+def _names_a_store(project: Project, given: str | Path) -> bool:
+    """Return whether this is a store's name, or can be nothing else. A Path is always a folder."""
+    if not project.stores or isinstance(given, Path):
         return False
-    return source in project.stores or not ("/" in source or Path(source).is_dir())
+    return given in project.stores or not ("/" in given or ":" in given or Path(given).is_dir())
 
 
-def _store(project: Project, name: str) -> NamedStore:
+def _named(project: Project, name: str) -> StoreLocation:
     if name not in project.stores:
         remedy = did_you_mean(name, project.stores) or "describe it under `stores:`"
         raise InputError(f"there is no store '{name}'", place=project.place.at("stores"), remedy=remedy)
-    return project.stores[name]
+    store = project.stores[name]
+    if not store.to.strip():
+        raise InputError("`to` is empty", place=store.place, remedy="give the store's destination")
+    folder = folder_in(store.to)
+    address = str(project.folder / folder) if folder else store.to
+    return StoreLocation(address=address, url=store.url, own_url=store.url, name=name, place=store.place)
 
 
-def _url_of(project: Project, name: str) -> str:
-    store = _store(project, name)
-    if store.url is None:
-        remedy = "give it `url:`, the address from which nodes download"
-        raise InputError(f"the store {name} has no URL", place=store.place, remedy=remedy)
-    return store.url
+def _spelling(address: str) -> str:
+    folder = folder_in(address)
+    return str(folder.resolve()) if folder else address.rstrip("/")

@@ -3,20 +3,25 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from sysextctl.base import urls
 from sysextctl.base.errors import InputError
 from sysextctl.builder.assemble.generated import setup_unit_name
 from sysextctl.image.unpack import open_image
 from sysextctl.publish import operations
 from sysextctl.publish.gather import Built, gather
 from sysextctl.publish.operations import Publication
+from sysextctl.publish.reading import DestinationReader, Reader, UrlReader
 from sysextctl.publish.store import Store
-from sysextctl.publish.stores.destinations import open_target
+from sysextctl.publish.stores.destinations import folder_in, open_target
 from sysextctl.publish.stores.target import Target
 from sysextctl.release.build_key import content_digest_in
 from sysextctl.release.gate import Gate, NameTakenError, PublishError
 from sysextctl.release.index import Index
 from sysextctl.release.sign_output import sign_output
+from sysextctl.release.store import Folder
+from sysextctl.signing.openpgp import Keyring
 from sysextctl.workspace.keys import Keys
+from sysextctl.workspace.origin import StoreLocation
 from sysextctl.workspace.settings import Settings, StrPath
 from sysextctl.workspace.staleness import Verdict, compare
 from sysextctl.workspace.workspace import Workspace
@@ -32,9 +37,21 @@ def open_store(destination: StrPath, settings: Settings, *, writing: bool) -> Ta
     )
 
 
-def open_with_keys(destination: StrPath, settings: Settings, keys: Keys, *, dry_run: bool) -> Store:
+def open_reader(location: StoreLocation, settings: Settings, keyring: Keyring) -> Reader:
+    """Open a destination or a URL in order to read it. Raises InputError for a wrong one."""
+    if urls.is_url(location.address):
+        return UrlReader(Folder(location.address, settings.client()), keyring)
+    target, folder = open_store(location.address, settings, writing=False), folder_in(location.address)
+    if folder and not folder.is_dir():
+        elsewhere = f", or name its URL, {location.own_url}" if location.own_url else ""
+        remedy = f"check the name, or publish to it first{elsewhere}"
+        raise InputError("no such folder", place=folder, remedy=remedy)
+    return DestinationReader(target, str(location), keyring, settings.progress)
+
+
+def open_with_keys(location: StoreLocation, settings: Settings, keys: Keys, *, dry_run: bool) -> Store:
     """Open a store in order to change it. Raises InputError for a wrong destination or unusable keys."""
-    target = open_store(destination, settings, writing=not dry_run)
+    target = open_store(location.address, settings, writing=not dry_run)
     signer = keys.find_signer() if dry_run else keys.signer()
     named = keys.project.keyring_path
     if signer and not keys.keyring and named and not named.exists():
@@ -52,7 +69,14 @@ def open_with_keys(destination: StrPath, settings: Settings, keys: Keys, *, dry_
 
 
 def publish_outputs(
-    workspace: Workspace, outs: Sequence[Path], store: Store, keys: Keys, *, flat: bool, only_project: bool
+    workspace: Workspace,
+    outs: Sequence[Path],
+    store: Store,
+    keys: Keys,
+    *,
+    url: str | None,
+    flat: bool,
+    only_project: bool,
 ) -> Publication:
     """Publish the images of these output folders, or with `only_project` those that the project means.
 
@@ -63,11 +87,9 @@ def publish_outputs(
     publishers = store.admit(extensions)
     gate = store.gate.with_certificates_of(publisher.index for publisher in publishers.values())
     extensions = _with_verity_signatures(outs, extensions, store, keys, gate)
-    project = workspace.project
+    signed_only = workspace.project.node.signed_only
     try:
-        return operations.add_images(
-            store, publishers, extensions, project.url, flat=flat, signed_only=project.node.signed_only
-        )
+        return operations.add_images(store, publishers, extensions, url, flat=flat, signed_only=signed_only)
     except NameTakenError as error:
         _blame_upgrade(error, extensions)
         raise

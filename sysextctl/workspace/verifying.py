@@ -14,18 +14,21 @@ from sysextctl.release.index import Index
 from sysextctl.release.store import Folder, find_extensions, verify_extension
 from sysextctl.release.verify import Listing
 from sysextctl.signing.openpgp import Keyring
+from sysextctl.workspace.origin import StoreLocation, find_store
 from sysextctl.workspace.staleness import compare
 from sysextctl.workspace.workspace import Workspace
 
 
 def verify_location(
-    workspace: Workspace, location: str, names: Sequence[str], keyring: Keyring
+    workspace: Workspace, given: str | Path, names: Sequence[str], keyring: Keyring
 ) -> list[Listing]:
-    """Verify the named extensions of a folder or URL, or all of them, and return what they list.
+    """Verify the named extensions of a folder, URL or named store, or all of them, and return what they list.
 
     Raises VerificationError if one fails, InputError for a wrong folder or name, and DownloadError.
     """
     project, progress = workspace.project, workspace.settings.progress
+    store = find_store(project, given)
+    location = store.as_served()
     root = Folder(location, workspace.settings.client())
     found = find_extensions(root, names, lambda: project.extensions)
     listings = [verify_extension(folder, name, keyring, progress) for name, folder in found]
@@ -37,7 +40,7 @@ def verify_location(
         absent = set() if names else project.extensions.keys() - {index.name for index in indexes}
         indexes += [Index(name=name) for name in sorted(absent)]
     for index in indexes:
-        _compare_with_project(workspace, index)
+        _compare_with_project(workspace, index, store)
     return listings
 
 
@@ -57,11 +60,12 @@ def _compare_with_journal(root: Path, index: Index, keyring: Keyring, progress: 
         )
 
 
-def _compare_with_project(workspace: Workspace, index: Index) -> None:
-    url, progress = workspace.project.url, workspace.settings.progress
+def _compare_with_project(workspace: Workspace, index: Index, store: StoreLocation) -> None:
+    url, progress = store.url, workspace.settings.progress
+    whose = "store's" if store.name else "project's"
     if url and index.images and index.url != url:
         progress.warn(
-            f"{index.name}: its transfers name {index.url or 'no URL'}, but the project's `url` is {url}; "
+            f"{index.name}: its transfers name {index.url or 'no URL'}, but the {whose} `url` is {url}; "
             "run `sysextctl republish` on a store, or build a folder again"
         )
     try:

@@ -26,13 +26,9 @@ def open_target(
     """
     if not destination.strip():
         raise InputError("the destination is empty", remedy=_FORMS)
-    # Also catches a colon with too few slashes, and rsync's HOST:PATH, which would make a local folder.
-    scheme = re.match(r"[^/]+?:(//)?", destination)
-    match scheme and scheme[0].lower():
-        case None:
-            return FolderTarget(Path(destination))
-        case "file://" if destination[7:8] == "/":
-            return FolderTarget(Path(unquote(destination[7:])))
+    if folder := folder_in(destination):
+        return FolderTarget(folder)
+    match _scheme(destination):
         case "s3://":
             return _open_s3(destination, ca_file, progress)
         case "github://":
@@ -40,6 +36,19 @@ def open_target(
         case "oci://":
             return RegistryTarget(destination, client, progress, writing=writing)
     raise InputError(f"cannot publish to '{urls.redact(destination)}'", remedy=_FORMS)
+
+
+def folder_in(destination: str) -> Path | None:
+    """Return the folder that a destination names, or None if it names something else."""
+    if _scheme(destination) == "file://" and destination[7:8] == "/":
+        return Path(unquote(destination[7:]))
+    return None if _scheme(destination) else Path(destination)
+
+
+def _scheme(destination: str) -> str:
+    # Also catches a colon with too few slashes, and rsync's HOST:PATH, which would make a local folder.
+    found = re.match(r"[^/]+?:(//)?", destination)
+    return found[0].lower() if found else ""
 
 
 @outside_workers

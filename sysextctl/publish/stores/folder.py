@@ -21,6 +21,7 @@ class FolderTarget(Target):
         if root.exists() and not root.is_dir():
             raise InputError("is not a folder", place=root, remedy="name the folder that holds the store")
         self._root = root
+        self.address = str(root.resolve())
 
     def folder(self, extension: str) -> StoreFolder:
         """Return the subfolder with the extension's name."""

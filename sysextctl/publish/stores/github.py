@@ -62,6 +62,7 @@ class GitHubTarget(Target):
         if not re.fullmatch(r"[A-Za-z0-9_-]+/[A-Za-z0-9._-]*[A-Za-z0-9_-]", repository):
             cause = f"'{urls.redact(location)}' names no repository"
             raise InputError(cause, remedy="write github://OWNER/REPOSITORY")
+        self.address = SCHEME + repository.lower()
         self.url = f"{server_url()}/{repository}/releases/download"
         self._github = RepositoryClient(repository, SCHEME + repository, client, progress)
         self._releases = Releases(self._github, progress)
@@ -81,7 +82,7 @@ class GitHubTarget(Target):
 
 
 class _ReleaseFolder(StoreFolder):
-    uploads_at_once = 1  # GitHub asks for one request at a time
+    transfers_at_once = 1  # GitHub asks for one request at a time
     largest_file = 2 * limits.GIB - 1
 
     def __init__(self, github: RepositoryClient, releases: Releases, tag: str, progress: Progress) -> None:

@@ -48,6 +48,7 @@ class RegistryTarget(Target):
             raise InputError(cause, remedy="write oci://REGISTRY/PREFIX")
         if not re.match(r"[^/]*[.:]|localhost(/|$)", self._prefix):
             raise InputError(f"'{location}' names no registry", remedy="write oci://REGISTRY/PREFIX")
+        self.address = SCHEME + self._prefix
         self._client = client
         self._progress = progress
         self._writing = writing

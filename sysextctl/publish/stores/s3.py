@@ -58,6 +58,7 @@ class S3Target(Target):
             cause = f"'{urls.redact(location)}' names no bucket"
             raise InputError(cause, remedy="write s3://BUCKET or s3://BUCKET/PREFIX")
         self._prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
+        self.address = f"{SCHEME}{self.bucket}/{self._prefix}"
         self.progress = progress
         self.has_conditions: bool | None = None  # unknown until the first write
         self.probing = threading.Lock()

@@ -61,56 +61,16 @@ class _Reporting(io.BufferedReader):
         return data
 
 
-class StoreFolder(ABC):
-    """Reads and writes one flat folder of a store.
-
-    Nothing is made until the first write, and no file is seen half written. Any method raises DownloadError
-    if a server fails.
-    """
+class ReadableFolder(ABC):
+    """Reads one flat folder of a store. Any method raises DownloadError if a server fails."""
 
     place: str
     """How messages name it."""
-    uploads_at_once = 4
-    largest_file: int | None = None
-    names_at_upload = True
-    """False if an upload takes its name only once an index lists it, so that it is never in the way."""
-
-    @abstractmethod
-    def names(self) -> set[str]:
-        """Return the names of the files that are there now. Later reads are at least as fresh."""
+    transfers_at_once = 4
 
     @abstractmethod
     def stream(self, name: str) -> Iterator[bytes] | None:
         """Return a file's bytes in chunks, or None if there is no such file."""
-
-    @abstractmethod
-    def create(self, upload: Upload, advance: Advance | None = None) -> bool:
-        """Store a file unless its name is taken, and return whether it was stored.
-
-        Of all who try at once, at most one gets True. Only a registry cannot promise that.
-        """
-
-    @abstractmethod
-    def replace(self, uploads: Sequence[Upload], index: Index | None = None) -> None:
-        """Overwrite small files, in this order, so that they show `index`.
-
-        A write that collides with another publisher's may be dropped: the caller looks again.
-        """
-
-    @abstractmethod
-    def delete(self, name: str) -> None:
-        """Remove one of the publisher's own files, if it is there and the store allows it."""
-
-    def require_room(self, names: Collection[str], *, withdrawal: bool) -> None:  # noqa: B027
-        """Check, as of the last call of `names()`, that a change fits. Warn once if the folder is filling up.
-
-        `names` are the images and attachments that the change adds; those already there do not count. Only
-        a `withdrawal`, which includes signing again, may use the reserve. This writes nothing, and raises
-        PublishError if there is no room, or if the folder is known to take no writes.
-        """
-
-    def tidy(self) -> None:  # noqa: B027
-        """Clear up after killed publishers and earlier releases, once a change is complete."""
 
     def read(self, name: str) -> bytes | None:
         """Return a small file, or None if it is absent. Raises VerificationError if it is too large."""
@@ -138,6 +98,7 @@ class StoreFolder(ABC):
         path = folder / part.file
         with path.open("wb") as file:
             for chunk in self.stream(part.file) or ():
+                checkpoint()
                 file.write(chunk)
                 if file.tell() > part.size:
                     break
@@ -154,9 +115,56 @@ class StoreFolder(ABC):
         return f"{self.place}/{name}"
 
 
+class StoreFolder(ReadableFolder):
+    """Reads and writes one flat folder of a store.
+
+    Nothing is made until the first write, and no file is seen half written. Any method raises DownloadError
+    if a server fails.
+    """
+
+    largest_file: int | None = None
+    names_at_upload = True
+    """False if an upload takes its name only once an index lists it, so that it is never in the way."""
+
+    @abstractmethod
+    def names(self) -> set[str]:
+        """Return the names of the files that are there now. Later reads are at least as fresh."""
+
+    @abstractmethod
+    def create(self, upload: Upload, advance: Advance | None = None) -> bool:
+        """Store a file unless its name is taken, and return whether it was stored.
+
+        Of all who try at once, at most one gets True. Only a registry cannot promise that.
+        """
+
+    @abstractmethod
+    def replace(self, uploads: Sequence[Upload], index: Index | None = None) -> None:
+        """Overwrite small files, in this order, so that they show `index`.
+
+        A write that collides with another publisher's may be dropped: the caller looks again.
+        """
+
+    @abstractmethod
+    def delete(self, name: str) -> None:
+        """Remove one of the publisher's own files, if it is there and the store allows it."""
+
+    def require_room(self, names: Collection[str], *, withdrawal: bool) -> None:
+        """Check, as of the last call of `names()`, that a change fits. Warn once if the folder is filling up.
+
+        `names` are the images and attachments that the change adds; those already there do not count. Only
+        a `withdrawal`, which includes signing again, may use the reserve. This writes nothing, and raises
+        PublishError if there is no room, or if the folder is known to take no writes.
+        """
+
+    def tidy(self) -> None:
+        """Clear up after killed publishers and earlier releases, once a change is complete."""
+
+
 class Target(ABC):
     """Gives access to a release store, which has a folder for each extension."""
 
+    address: str
+    """Its destination, in one spelling for all that name this store."""
     url: str | None = None
     """Where nodes fetch it, if the kind of store settles that."""
 
