@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from sysextctl.api.project import schema as schema
     from sysextctl.api.publishing import Publication as Publication
     from sysextctl.api.publishing import PublishedImage as PublishedImage
+    from sysextctl.api.publishing import promote_images as promote_images
     from sysextctl.api.publishing import publish_images as publish_images
     from sysextctl.api.publishing import republish as republish
     from sysextctl.api.publishing import withdraw_images as withdraw_images
@@ -106,7 +107,7 @@ _EXPORTS = {
     "api.project": "RecipeSummary init list_recipes schema",
     "api.matrix": "missing_images",
     "workspace.matrix": "MissingImage",
-    "api.publishing": "Publication PublishedImage publish_images republish withdraw_images",
+    "api.publishing": "Publication PublishedImage promote_images publish_images republish withdraw_images",
     "release.gate": "PublishError",
     "api.rebuild": "Rebuilt rebuild",
     "api.verify": "Verified verify",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sysextctl.base.spec import Spec, parse_specs
 from sysextctl.release.store import Folder, find_extensions, read_listing
 from sysextctl.workspace.keys import Keys
+from sysextctl.workspace.origin import find_store
 from sysextctl.workspace.rebuilding import Rebuilt as Rebuilt
 from sysextctl.workspace.rebuilding import images_to_rebuild, rebuild_image
 from sysextctl.workspace.settings import Settings, StrPath
@@ -31,7 +32,7 @@ def rebuild(
     specs = parse_specs(extensions)
     names = list(dict.fromkeys(spec.name for spec in specs))
     results = []
-    root = Folder(str(location), workspace.cache.client)
+    root = Folder(find_store(workspace.project, location).as_served(), workspace.cache.client)
     for name, folder in find_extensions(root, names, lambda: workspace.project.extensions):
         index = read_listing(folder, name, trusted).index
         for spec in [spec for spec in specs if spec.name == name] or [Spec(index.name)]:

@@ -37,6 +37,7 @@ COMMANDS = {
     "boot": "boot",
     "matrix": "publishing",
     "publish": "publishing",
+    "promote": "publishing",
     "withdraw": "publishing",
     "republish": "publishing",
     "cache": "cache",

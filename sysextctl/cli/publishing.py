@@ -1,4 +1,4 @@
-"""Defines `sysextctl publish`, `withdraw`, `republish` and `matrix`."""
+"""Defines `sysextctl publish`, `promote`, `withdraw`, `republish` and `matrix`."""
 
 import json
 from dataclasses import asdict, replace
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import sysextctl
-from sysextctl.cli.options import json_option, keyring_option, keys_option, locked_option, with_settings
+from sysextctl.cli.options import FILE, json_option, keyring_option, keys_option, locked_option, with_settings
 from sysextctl.cli.output import examples, print_json, print_table
 
 if TYPE_CHECKING:
@@ -45,14 +45,45 @@ _dry_run_option = click.option(
 def publish_command(places: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Add images to a release store, and sign its merged index.
 
-    OUT is an output folder, or a folder of them. DEST is a folder, s3://BUCKET/PREFIX,
-    github://OWNER/REPOSITORY or oci://REGISTRY/PREFIX.
+    OUT is an output folder, or a folder of them. DEST is a store's name, a folder,
+    s3://BUCKET/PREFIX, github://OWNER/REPOSITORY or oci://REGISTRY/PREFIX.
 
     Nothing that is published is ever dropped or changed. After an interruption, run it again.
     """
     if len(places) < 2:
         raise click.UsageError("name the output folder and then the store, like: publish dist s3://bucket")
     _report(sysextctl.publish_images(places[:-1], places[-1], **arguments), as_json, "already published")
+
+
+@click.command(
+    "promote",
+    epilog=examples(
+        "sysextctl promote staging production --keys keys",
+        "sysextctl promote staging production kubernetes@1.36.4 --dry-run",
+        "sysextctl promote https://staging.example.org s3://bucket/production containerd \\",
+        "    --from-keyring staging.gpg --keys keys --url https://images.example.org",
+    ),
+)
+@click.argument("source", metavar="FROM")
+@click.argument("destination", metavar="TO")
+@click.argument("images", nargs=-1, metavar="[NAME[@VERSION]]...")
+@keys_option
+@keyring_option
+@click.option(
+    "--from-keyring", type=FILE, help="The public keyring that FROM is signed with.  [default: that of TO]"
+)
+@click.option("--url", metavar="URL", help="Where nodes download TO from.  [default: the store's own]")
+@_dry_run_option
+@with_settings("file", "architectures", "recipes", "cache", "mirrors", "ca_file")
+@json_option
+def promote_command(as_json: bool, **arguments: Any) -> None:
+    """Copy images from one store to another, byte for byte.
+
+    FROM and TO are stores' names or destinations; FROM may be a URL. Without names it takes the project's
+    images. It verifies each with its SBOM and provenance, signs with the key of TO, and never builds.
+    After an interruption, run it again.
+    """
+    _report(sysextctl.promote_images(**arguments), as_json, "already there")
 
 
 @click.command(
