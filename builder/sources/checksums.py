@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from sysextctl.base.digest import parse_digest
@@ -28,6 +28,13 @@ _DIGEST_KEYS = re.compile(r"(sha(256|512))(sum|hash|checksum|digest)?|shasum|che
 _PIN_IT = "pin the download with `sha256:` or `pins:`"
 
 _Entries = list[tuple[str, str]]  # each a file's name, which is empty for a bare hash, and its digest
+
+
+class Listing(NamedTuple):
+    """Holds a checksum file as it was fetched."""
+
+    url: str
+    content: bytes
 
 
 def digest_for(url: str, checksums: bytes, checksums_url: str) -> str:

@@ -2,10 +2,12 @@
 
 import base64
 import binascii
+import json
 import re
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from sysextctl.base import process, urls
@@ -18,6 +20,10 @@ _SECONDS = 240
 _PEM = re.compile(rb"-----BEGIN PUBLIC KEY-----([A-Za-z0-9+/=\s]+)-----END PUBLIC KEY-----")
 # How Go reports a request that got no answer. Quotes from a certificate are escaped, and so never match.
 _NO_ANSWER = re.compile(r'\b(Get|Post) "https?://[^"\s]+": ')
+# All that cosign 3 ends with if it could not fetch Sigstore's roots for a bundle.
+_NO_ROOT = re.compile("error during command execution: trusted root is required when using new bundle format")
+_MEDIA_TYPE = re.compile(r"application/vnd\.dev\.sigstore\.bundle[\w.+;=]*")
+_BUNDLE_KEYS = ("mediaType", "verificationMaterial", "messageSignature", "dsseEnvelope")
 # cosign 3.1 deprecates these flags, but many upstreams publish no bundle to use in their place.
 _FLAG_REMOVED = re.compile(r"^[^\"]*unknown flag: --(signature|certificate)$")
 _FLAG_TOO_NEW = re.compile(r"^[^\"]*unknown flag: --new-bundle-format$")
@@ -45,18 +51,49 @@ def pinned_key(data: bytes, fingerprint: str, place: object) -> bytes:
     raise VerificationError(cause, place=place, remedy=DISTRUST_REMEDY)
 
 
+def bundle_inputs(bundle: bytes, url: str, *, keyless: bool) -> dict[str, bytes]:
+    """Return what to give `verify_blob` for a bundle in either format. Raises VerificationError for neither.
+
+    cosign takes a bare key in a bundle of its first format for the signer, whatever key or identity it was
+    told to expect. So it never sees such a bundle unless it is also given the certificate that must be in it.
+    """
+    with suppress(ValueError, RecursionError, KeyError, TypeError, AttributeError):
+        parts = json.loads(bundle)
+        if _MEDIA_TYPE.fullmatch(parts.get("mediaType", "")):
+            # cosign falls back to the first format if this one is faulty, so none of that one's keys stay.
+            return {"bundle": json.dumps({key: parts[key] for key in _BUNDLE_KEYS if key in parts}).encode()}
+        signature = parts["base64Signature"].encode()
+        if not keyless:
+            return {"signature": signature}
+        return {"signature": signature, "certificate": parts["cert"].encode(), "bundle": bundle}
+    cause = "this is no cosign bundle" + (" with a certificate" if keyless else "")
+    raise VerificationError(cause, place=url, remedy="check `bundle`; or is a login page in the way?")
+
+
+def find_cosign() -> str:
+    """Return the program's path. Raises CannotCheckError if it is not installed."""
+    if program := shutil.which("cosign"):
+        return program
+    raise CannotCheckError("cosign is not installed", "install cosign")
+
+
 def verify_blob(
-    signed: Path, files: Mapping[str, bytes], flags: list[str], signer: str, url: str, progress: Progress
+    cosign: str,
+    signed: Path,
+    files: Mapping[str, bytes],
+    flags: list[str],
+    signer: str,
+    url: str,
+    progress: Progress,
 ) -> None:
     """Run `cosign verify-blob` on a file from `url`. `files` has the content for each flag that takes one.
 
     Raises VerificationError unless it confirms the signature, or CannotCheckError.
     """
-    cosign = shutil.which("cosign")
-    if not cosign:
-        raise CannotCheckError("cosign is not installed", "install cosign")
-    if b"application/vnd.dev.sigstore.bundle" in files.get("bundle", b""):
+    if "signature" not in files:
         flags = [*flags, "--new-bundle-format"]  # which cosign 2 does not find out by itself
+    if "key" in files:
+        flags = [*flags, "--insecure-ignore-tlog"]  # the pinned key is the trust, as with OpenPGP
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, name).write_bytes(content)
@@ -66,7 +103,7 @@ def verify_blob(
     if not done.returncode:
         return
     said = urls.redact(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-    if _NO_ANSWER.search(said):
+    if _NO_ANSWER.search(said) or _NO_ROOT.fullmatch(said):
         progress.note(f"cosign: {said}")
         raise CannotCheckError("cosign cannot reach Sigstore", "give it a way there")
     if _FLAG_REMOVED.search(said):

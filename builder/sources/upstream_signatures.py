@@ -1,37 +1,33 @@
-"""Checks upstream's own signature of a download as it is locked, in addition to its digest."""
+"""Checks upstream's own signature of a download, or of its checksum file, as the download is locked."""
 
-import re
-import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urldefrag
 
 from msgspec.structs import replace
 
-from sysextctl.base import limits, process, urls
-from sysextctl.base.errors import DownloadError, VerificationError
+from sysextctl.base import limits, urls
+from sysextctl.base.errors import DownloadError, Place, VerificationError
 from sysextctl.base.files import read_bytes
 from sysextctl.base.progress import SILENT, Progress
 from sysextctl.builder.lock import Download
 from sysextctl.builder.recipe.placeholders import fill, fill_url
 from sysextctl.builder.recipe.upstream_signer import CosignSigner, OpenPgpSigner, UpstreamSigner
 from sysextctl.builder.sources.cache import Cache
+from sysextctl.builder.sources.checksums import Listing, digest_for
+from sysextctl.builder.sources.cosign import (
+    CannotCheckError,
+    bundle_inputs,
+    find_cosign,
+    pinned_key,
+    verify_blob,
+)
 from sysextctl.signing.openpgp import DISTRUST_REMEDY, PinnedKeys
 
-_COSIGN_SECONDS = 240
 _ABSENT = (403, 404)  # S3 answers 403 for a file that it lacks
-# How Go reports a request that got no answer. Quotes from a certificate are escaped, and so never match.
-_NO_ANSWER = re.compile(r'\b(Get|Post) "https?://[^"\s]+": ')
-# cosign 3.1 deprecates these flags, but upstreams publish no bundle to use in their place.
-_FLAG_REMOVED = re.compile(r"^[^\"]*unknown flag: --(signature|certificate)$")
-
-
-class _CannotCheckError(Exception):
-    """The signature cannot be checked, for a reason that lies in the user's own set-up."""
-
-    def __init__(self, reason: str, remedy: str) -> None:
-        self.reason, self.remedy = reason, remedy
 
 
 @dataclass(frozen=True)
@@ -51,25 +47,30 @@ class SignatureChecker:
         *,
         extension: str,
         required: bool,
+        listing: Listing | None = None,
     ) -> Download:
         """Return the download with its signer, or with the reason why its signature went unchecked.
 
+        With a `listing`, that is what is signed, and it must give the download's digest.
         Raises VerificationError if the signature is bad, if upstream itself does not serve it, or if it is
         `required` and cannot be checked. Raises DownloadError if a transfer fails.
         """
+        if listing:
+            self._require_listed(download, listing)
+        signed = listing or download
         try:
             if signer.openpgp:
-                trust, name = "openpgp", self._openpgp(download, signer.openpgp, values)
+                trust, name = "openpgp", self._openpgp(signed, signer.openpgp, values)
             else:
                 assert signer.cosign is not None
-                trust, name = "cosign", self._cosign(download, signer.cosign, values)
-        except _CannotCheckError as why:
+                trust, name = "cosign", self._cosign(signed, signer.cosign, values)
+        except CannotCheckError as why:
             return self._unchecked(download, why, extension, required=required)
         issuer = signer.cosign.issuer if signer.cosign else None
         return replace(download, trust=trust, signer=name, issuer=issuer, unchecked=None)
 
     def _unchecked(
-        self, download: Download, why: _CannotCheckError, extension: str, *, required: bool
+        self, download: Download, why: CannotCheckError, extension: str, *, required: bool
     ) -> Download:
         """Record and warn that the signature went unchecked. Raises VerificationError if it is required."""
         if required:
@@ -82,47 +83,64 @@ class SignatureChecker:
             )
         return replace(download, unchecked=why.reason)
 
-    def _openpgp(self, download: Download, signer: OpenPgpSigner, values: Mapping[str, str]) -> str:
-        url = _url(signer.url, signer, values) or f"{download.url}.asc"
-        signature = self._fetch(url)
-        if urls.is_url(signer.keyring):
-            keyring = self.cache.client.get(fill_url(signer.keyring, values, signer.place.at("keyring"))).body
-        else:
-            name = fill(signer.keyring, values, signer.place.at("keyring"))
-            keyring = read_bytes(Path(signer.place.file).parent / name, limits.METADATA_BYTES)
-        keys = PinnedKeys(keyring, signer.fingerprints, signer.place.at("keyring"))
-        return keys.verify(self.cache.fetch(download).path, signature, self.cache.client.shown(url))
+    def _require_listed(self, download: Download, listing: Listing) -> None:
+        listed = digest_for(download.url, listing.content, listing.url)
+        if len(listed) != len(download.digest):  # another algorithm
+            self.cache.fetch_agreeing(download, listed)
+        elif listed != download.digest:
+            cause = f"gives {listed} for {urls.file_name(download.url)}, which is pinned as {download.digest}"
+            raise VerificationError(cause, place=self.cache.client.shown(listing.url), remedy=DISTRUST_REMEDY)
 
-    def _cosign(self, download: Download, signer: CosignSigner, values: Mapping[str, str]) -> str:
-        signature = self._fetch(_url(signer.url, signer, values) or f"{download.url}.sig")
-        certificate = self._fetch(_url(signer.certificate, signer, values) or f"{download.url}.cert")
-        cosign = shutil.which("cosign")
-        if not cosign:
-            raise _CannotCheckError("cosign is not installed", "install cosign")
-        identity = fill(signer.identity, values, signer.place.at("identity"))
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "signature").write_bytes(signature)
-            Path(folder, "certificate").write_bytes(certificate)
-            command: process.Command = [
-                *(cosign, "verify-blob", f"--signature={folder}/signature"),
-                *(f"--certificate={folder}/certificate", f"--certificate-identity={identity}"),
-                f"--certificate-oidc-issuer={signer.issuer}",
-                self.cache.fetch(download).path.absolute(),
-            ]
-            done = process.run(command, timeout=_COSIGN_SECONDS, check=False)
-        if done.returncode:
-            said = urls.redact(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
-            if _NO_ANSWER.search(said):
-                self.progress.note(f"cosign: {said}")
-                raise _CannotCheckError("cosign cannot reach Sigstore", "give it a way there")
-            if _FLAG_REMOVED.search(said):
-                raise _CannotCheckError("this cosign takes no detached signature", "install cosign 2 or 3")
-            raise VerificationError(
-                f"cosign did not confirm that {identity} signed it\n  {said}",
-                place=download.url,
-                remedy=f"cosign 2 or later must be able to reach Sigstore; if it can, {DISTRUST_REMEDY}",
+    def _openpgp(self, signed: Download | Listing, signer: OpenPgpSigner, values: Mapping[str, str]) -> str:
+        url = _url(signer.url, signer, values) or _beside(signed, ".asc")
+        signature, place = self._fetch(url), signer.place.at("keyring")
+        keys = PinnedKeys(self._public_keys(signer.keyring, values, place), signer.fingerprints, place)
+        with self._on_disk(signed) as file:
+            return keys.verify(file, signature, self.cache.client.shown(url))
+
+    def _cosign(self, signed: Download | Listing, signer: CosignSigner, values: Mapping[str, str]) -> str:
+        if bundle := _url(signer.bundle, signer, values):
+            files = bundle_inputs(
+                self._fetch(bundle), self.cache.client.shown(bundle), keyless=not signer.key
             )
-        return identity
+        else:
+            files = {"signature": self._fetch(_url(signer.url, signer, values) or _beside(signed, ".sig"))}
+            if not signer.key:
+                certificate = _url(signer.certificate, signer, values) or _beside(signed, ".cert")
+                files["certificate"] = self._fetch(certificate)
+        flags = []
+        if signer.key:
+            place = signer.place.at("key")
+            files["key"] = pinned_key(
+                self._public_keys(signer.key, values, place), signer.fingerprint or "", place
+            )
+        else:
+            kind = "identity-regexp" if signer.identity_pattern else "identity"
+            flags = [
+                f"--certificate-{kind}={signer.identity_for(values)}",
+                f"--certificate-oidc-issuer={signer.issuer}",
+            ]
+            if signer.repository:
+                flags.append(f"--certificate-github-workflow-repository={signer.repository}")
+        name = signer.signer_for(values)
+        program = find_cosign()  # before the download, which would be of no use without it
+        with self._on_disk(signed) as file:
+            verify_blob(program, file, files, flags, name, signed.url, self.progress)
+        return name
+
+    def _public_keys(self, written: str, values: Mapping[str, str], place: Place) -> bytes:
+        if urls.is_url(written):
+            return self.cache.client.get(fill_url(written, values, place)).body
+        return read_bytes(Path(place.file).parent / fill(written, values, place), limits.METADATA_BYTES)
+
+    @contextmanager
+    def _on_disk(self, signed: Download | Listing) -> Iterator[Path]:
+        if isinstance(signed, Download):
+            yield self.cache.fetch(signed).path
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "checksums").write_bytes(signed.content)
+            yield Path(folder, "checksums")
 
     def _fetch(self, url: str) -> bytes:
         client = self.cache.client
@@ -133,7 +151,7 @@ class SignatureChecker:
                 raise
             if urls.mirrored(url, client.mirrors) != url:
                 remedy = f"add files like {urls.file_name(url)} to the mirror"
-                raise _CannotCheckError("the mirror lacks it", remedy) from None
+                raise CannotCheckError("the mirror lacks it", remedy) from None
             raise VerificationError(
                 f"the recipe says that upstream signs this download, but {error.cause}",
                 place=client.shown(url),
@@ -143,3 +161,7 @@ class SignatureChecker:
 
 def _url(written: str | None, signer: OpenPgpSigner | CosignSigner, values: Mapping[str, str]) -> str | None:
     return written and fill_url(written, values, signer.place)
+
+
+def _beside(signed: Download | Listing, ending: str) -> str:
+    return urldefrag(signed.url).url + ending

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sysextctl.base import urls
-from sysextctl.base.errors import DownloadError, VerificationError
+from sysextctl.base.errors import DownloadError, InputError, VerificationError
 from sysextctl.base.tasks import outside_workers, parallel
 from sysextctl.builder.lock import Download, Lock
 from sysextctl.builder.recipe.model import SourceKeys
-from sysextctl.builder.recipe.placeholders import fill, fill_url
+from sysextctl.builder.recipe.placeholders import fill_url
 from sysextctl.builder.sources.cache import Cache
-from sysextctl.builder.sources.checksums import digest_for
+from sysextctl.builder.sources.checksums import Listing, digest_for
 from sysextctl.builder.sources.interface import Downloads, LocalInput, Location, Opened, Pinned, SourceKind
 from sysextctl.builder.sources.upstream import Upstream
 from sysextctl.image.tree import Entry
@@ -29,7 +29,11 @@ class UrlKind(SourceKind):
     key = "url"
 
     def locate(self, keys: SourceKeys, values: Mapping[str, str]) -> tuple[str, None]:
-        """Return the URL. Raises InputError if it is not an HTTP URL."""
+        """Return the URL. Raises InputError if it is not an HTTP URL, or a signed list is not named."""
+        if keys.signature and keys.signature.over == "checksums" and not keys.checksums:
+            cause = "the signature is over `checksums`, which this source lacks"
+            remedy = "add it; to pin a version as well, use `pins`, since a variant's `sha256` displaces it"
+            raise InputError(cause, place=keys.signature.place.at("over"), remedy=remedy)
         return fill_url(keys.url or "", values, keys.place.at("url")), None
 
     def owns(self, download: Download) -> bool:
@@ -109,13 +113,17 @@ def _published_digest(location: Location, upstream: Upstream) -> Download | None
     if location.digest:
         return Download(url=url, digest=location.digest, trust="recipe")
     if keys.checksums:
-        listing = fill_url(keys.checksums, location.values, keys.place.at("checksums"))
-        return Download(
-            url=url, digest=digest_for(url, upstream.listing(listing), listing), trust="checksums"
-        )
+        listing = _listing(location, upstream)
+        return Download(url=url, digest=digest_for(url, listing.content, listing.url), trust="checksums")
     if not keys.signature and (published := github.asset_digest(url, upstream.client)):
         return Download(url=url, digest=published, trust="github")
     return None
+
+
+def _listing(location: Location, upstream: Upstream) -> Listing:
+    keys = location.keys
+    url = fill_url(keys.checksums or "", location.values, keys.place.at("checksums"))
+    return Listing(url, upstream.listing(url))
 
 
 def _find_digest(location: Location, upstream: Upstream) -> Download:
@@ -143,11 +151,8 @@ def _names_signer(location: Location, locked: Download) -> bool:
     if signature and signature.openpgp:
         return locked.trust == "openpgp" and locked.signer in signature.openpgp.fingerprints
     if signature and (cosign := signature.cosign):
-        identity = fill(cosign.identity, location.values, cosign.place.at("identity"))
-        return (locked.trust, locked.signer) == ("cosign", identity) and locked.issuer in (
-            None,
-            cosign.issuer,
-        )
+        is_same = (locked.trust, locked.signer) == ("cosign", cosign.signer_for(location.values))
+        return is_same and locked.issuer in (None, cosign.issuer)
     return False
 
 
@@ -181,8 +186,14 @@ def _with_signature(download: Download, location: Location, upstream: Upstream) 
     if not keys.signature or not _wants_signature(download, location, upstream):
         return download
     required = upstream.require_signatures or download.trust == "first-use"
+    listing = _listing(location, upstream) if keys.signature.over == "checksums" else None
     return _signature_checker(upstream).check(
-        download, keys.signature, location.values, extension=upstream.extension, required=required
+        download,
+        keys.signature,
+        location.values,
+        extension=upstream.extension,
+        required=required,
+        listing=listing,
     )
 
 

@@ -4,6 +4,7 @@ import base64
 import datetime
 import hashlib
 import json
+import subprocess
 from pathlib import Path
 
 import pysequoia
@@ -153,6 +154,45 @@ def certificate(key, issuer_key, name, *extensions):
     return builder.sign(issuer_key, hashes.SHA256()).public_bytes(PEM)
 
 
+def b64(data):
+    return base64.b64encode(data).decode()
+
+
+def der(pem):
+    return "".join(pem.decode().splitlines()[1:-1])
+
+
+def signed(key, data):
+    return b64(key.sign(data, ec.ECDSA(hashes.SHA256())))
+
+
+def public_pem(key):
+    return key.public_key().public_bytes(PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+
+
+def sigstore_bundle(material, key, data, attested=False):
+    """A signature of the data; or, as Docker publishes, of a statement whose subject it is."""
+    digest = hashlib.sha256(data)
+    bundle = {"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json", "verificationMaterial": material}
+    if not attested:
+        message = {"algorithm": "SHA2_256", "digest": b64(digest.digest())}
+        return json.dumps(
+            bundle | {"messageSignature": {"messageDigest": message, "signature": signed(key, data)}}
+        )
+    kind = "application/vnd.in-toto+json"
+    statement = json.dumps(
+        {
+            "_type": "https://in-toto.io/Statement/v1",
+            "subject": [{"name": "data", "digest": {"sha256": digest.hexdigest()}}],
+            "predicateType": "https://slsa.dev/provenance/v1",
+            "predicate": {},
+        }
+    )
+    signature = signed(key, f"DSSEv1 {len(kind)} {kind} {len(statement)} {statement}".encode())
+    envelope = {"payloadType": kind, "payload": b64(statement.encode()), "signatures": [{"sig": signature}]}
+    return json.dumps(bundle | {"dsseEnvelope": envelope})
+
+
 @pytest.fixture
 def sigstore(upstream, server, monkeypatch):
     """A function that signs as Kubernetes does. With a private CA and no log, cosign stays offline."""
@@ -163,18 +203,25 @@ def sigstore(upstream, server, monkeypatch):
         "COSIGN_PRIVATE_INFRASTRUCTURE": "true",
         "COSIGN_INSECURE_IGNORE_SCT": "true",
         "TUF_ROOT": str(Path("tuf").absolute()),
+        "TUF_MIRROR": server.url.replace("http:", "https:"),  # which speaks no TLS
         "HTTPS_PROXY": server.url,  # which forwards nothing
     }.items():
         monkeypatch.setenv(name, value)
 
-    def sign(identity=IDENTITY, issuer=ISSUER, data=DATA, by=authority):
+    def sign(identity=IDENTITY, issuer=ISSUER, data=DATA, by=authority, repository="team/agent"):
         extensions = (
             x509.SubjectAlternativeName([x509.RFC822Name(identity)]),
             x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.CODE_SIGNING]),
             x509.UnrecognizedExtension(x509.ObjectIdentifier("1.3.6.1.4.1.57264.1.1"), issuer.encode()),
+            x509.UnrecognizedExtension(x509.ObjectIdentifier("1.3.6.1.4.1.57264.1.5"), repository.encode()),
         )
-        server.add("/data.cert", base64.b64encode(certificate(key, by, "CN=leaf", *extensions)))
-        server.add("/data.sig", base64.b64encode(key.sign(data, ec.ECDSA(hashes.SHA256()))))
+        leaf = certificate(key, by, "CN=leaf", *extensions)
+        server.add("/data.cert", b64(leaf))
+        server.add("/data.sig", signed(key, data))
+        server.add("/data.bundle", json.dumps({"base64Signature": signed(key, data), "cert": b64(leaf)}))
+        material = {"certificate": {"rawBytes": der(leaf)}}
+        server.add("/data.sigstore.json", sigstore_bundle(material, key, data))
+        server.add("/data.attestation", sigstore_bundle(material, key, data, attested=True))
 
     upstream(signature={"cosign": {"identity": IDENTITY, "issuer": ISSUER}})
     return sign
@@ -274,3 +321,158 @@ def test_a_cosign_without_the_deprecated_flags(sigstore, run, monkeypatch):
     Path("cosign").chmod(0o755)
     monkeypatch.setenv("PATH", str(Path.cwd()))
     assert "install cosign 2 or 3" in run("lock").stderr
+
+
+@pytest.fixture
+def signed_list(upstream, server):
+    """Upstream signs only its checksum file, as HashiCorp and nerdctl do."""
+    del server.files["/data.asc"]
+    server.add("/sums.asc", detached(MAINTAINER, server.files["/sums"]))
+    keys = {"signature": {"over": "checksums", **pinning(server, MAINTAINER)}}
+    upstream(**keys)
+    return lambda **more: upstream(**(keys | more))
+
+
+def test_a_signed_list_vouches_for_a_file_that_is_not_downloaded(signed_list, run, server):
+    signed_list(checksums=f"{server.url}/sums#column=1")
+    del server.files["/data"]
+    run("lock")
+    assert locked() == {"trust": "openpgp", "signer": FINGERPRINT}
+
+
+def test_a_list_that_changed_after_it_was_signed_locks_nothing(signed_list, run, server):
+    server.add("/sums", f"{'0' * 64}  data\n")
+    assert "bad signature" in run("lock", status=1).stderr
+    assert not Path("sysext.lock").exists()
+
+
+@pytest.mark.parametrize("algorithm", [hashlib.sha256, hashlib.sha512])
+def test_a_signed_list_must_give_the_digest_that_is_pinned(signed_list, upstream, run, server, algorithm):
+    def publish(data):
+        server.add("/sums", f"{algorithm(data).hexdigest()}  data\n")
+        server.add("/sums.asc", detached(MAINTAINER, server.files["/sums"]))
+
+    upstream(signature=None)
+    run("lock")
+    signed_list()
+    publish(b"other data")
+    assert algorithm(b"other data").hexdigest() in run("lock", status=1).stderr
+    assert locked() == {"trust": "checksums"}
+    publish(DATA)
+    run("lock")
+    assert locked()["signer"] == FINGERPRINT
+
+
+def test_a_signature_over_a_list_needs_one(signed_list, run):
+    signed_list(checksums=None)
+    assert "which this source lacks" in run("lock", status=2).stderr
+
+
+def trust_the_authority_for_bundles(monkeypatch):
+    chain = {"certificates": [{"rawBytes": der(Path("ca.pem").read_bytes())}]}
+    authority = {"certChain": chain, "validFor": {"start": "2020-01-01T00:00:00Z"}}
+    media_type = "application/vnd.dev.sigstore.trustedroot+json;version=0.1"
+    Path("root.json").write_text(json.dumps({"mediaType": media_type, "certificateAuthorities": [authority]}))
+    monkeypatch.setenv("COSIGN_TRUSTED_ROOT", str(Path("root.json").absolute()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["bundle", "sigstore.json", "attestation"])
+def test_cosign_confirms_a_keyless_bundle(sigstore, upstream, run, server, tool, monkeypatch, ending):
+    tool("cosign")
+    if ending != "bundle":
+        trust_the_authority_for_bundles(monkeypatch)
+    keys = {"identityPattern": "[a-z]+@example[.]org", "issuer": ISSUER, "repository": "team/agent"}
+    upstream(signature={"cosign": {"bundle": f"{server.url}/data.{ending}", **keys}})
+    for fault in [
+        {"identity": "release@example.org.example.net"},
+        {"repository": "other/agent"},
+        {"by": ec.generate_private_key(ec.SECP256R1())},
+        {"data": b"other data"},
+    ]:
+        sigstore(**fault)
+        assert "cosign did not confirm" in run("lock", status=1).stderr
+    sigstore()
+    run("lock")
+    signer = "^(?:[a-z]+@example[.]org)$ for team/agent"
+    assert locked() == {"trust": "cosign", "signer": signer, "issuer": ISSUER}
+    run("lock", "--locked")
+
+
+def test_a_sigstore_bundle_behind_a_firewall(sigstore, upstream, run, server, tool, monkeypatch):
+    tool("cosign")
+    sigstore()
+    monkeypatch.delenv("SIGSTORE_ROOT_FILE")
+    keys = {"bundle": f"{server.url}/data.sigstore.json", "identity": IDENTITY, "issuer": ISSUER}
+    upstream(signature={"cosign": keys})
+    run("lock")
+    assert locked() == {"trust": "checksums", "unchecked": "cosign cannot reach Sigstore"}
+
+
+def by_key(key, **more):
+    Path("recipes/hello/key.pub").write_bytes(public_pem(key).replace(b"\n", b"\r\n"))
+    fingerprint = hashlib.sha256(base64.b64decode(der(public_pem(key)))).hexdigest()
+    return {"key": "key.pub", "fingerprint": fingerprint, **more}
+
+
+@pytest.mark.parametrize("keyless", [True, False])
+@pytest.mark.parametrize("more", [{}, {"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json"}])
+def test_a_bundle_cannot_bring_its_own_key(sigstore, upstream, run, server, tool, keyless, more):
+    tool("cosign")
+    ours, theirs = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    bundle = {"base64Signature": signed(theirs, DATA), "cert": b64(public_pem(theirs)), **more}
+    keys = {"identity": IDENTITY, "issuer": ISSUER} if keyless else by_key(ours)
+    upstream(signature={"cosign": {"bundle": server.add("/data.bundle", json.dumps(bundle)), **keys}})
+    assert "cosign did not confirm" in run("lock", status=1).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["signature", "first bundle", "Sigstore bundle"])
+def test_a_list_that_cosign_signed_with_a_key(sigstore, upstream, run, server, tool, monkeypatch, form):
+    """The real cosign makes the key and the signature, as in Inspektor Gadget's releases."""
+    for name in ("SIGSTORE_ROOT_FILE", "COSIGN_PRIVATE_INFRASTRUCTURE", "COSIGN_INSECURE_IGNORE_SCT"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("COSIGN_PASSWORD", "")
+    Path("sums").write_bytes(server.files["/sums"])
+    output = "--output-signature" if form == "signature" else "--bundle"
+    offline = ["--use-signing-config=false", "--tlog-upload=false", "--yes"]
+    sign = ["--key=cosign.key", f"--new-bundle-format={form == 'Sigstore bundle'}", f"{output}=made", "sums"]
+    for arguments in (["generate-key-pair"], ["sign-blob", *offline, *sign]):
+        subprocess.run([tool("cosign"), *arguments], check=True, capture_output=True, timeout=60)
+    url, public = server.add("/sums.sig", Path("made").read_bytes()), Path("cosign.pub").read_bytes()
+    fingerprint = "sha256:" + hashlib.sha256(base64.b64decode(der(public))).hexdigest()
+    keys = {"key": server.add("/cosign.pub", public), "fingerprint": fingerprint}
+    keys |= {} if form == "signature" else {"bundle": url}
+    upstream(signature={"over": "checksums", "cosign": keys})
+    run("lock")
+    assert locked() == {"trust": "cosign", "signer": fingerprint}
+    upstream(
+        signature={"over": "checksums", "cosign": keys | by_key(ec.generate_private_key(ec.SECP256R1()))}
+    )
+    assert "no longer names" in run("lock", "--locked", status=1).stderr
+    assert "cosign did not confirm" in run("lock", status=1).stderr
+    upstream(signature={"over": "checksums", "cosign": keys | {"fingerprint": "0" * 64}})
+    assert f"not the key that the recipe pins; it is {fingerprint}" in run("lock", status=1).stderr
+
+
+@pytest.mark.parametrize("content", ["<html>", "[]", "{}", '{"base64Signature": 1}', '{"mediaType": 1}'])
+def test_what_is_no_bundle_is_named(upstream, run, server, content):
+    keys = {"bundle": server.add("/b", content), "identity": IDENTITY, "issuer": ISSUER}
+    upstream(signature={"cosign": keys})
+    assert "is no cosign bundle" in run("lock", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"identity": IDENTITY}, "needs 'identity' and 'issuer'"),
+        ({"key": "key.pub"}, "openssl pkey"),
+        ({"key": "key.pub", "fingerprint": SHA256, "issuer": ISSUER}, "'key' and 'issuer' exclude"),
+        ({"identity": "a", "identityPattern": "a", "issuer": ISSUER}, "'identityPattern' exclude"),
+        ({"identityPattern": "a)|(b", "issuer": ISSUER}, "not a regular expression"),
+        ({"bundle": "b", "url": "u", "identity": "a", "issuer": ISSUER}, "'bundle' and 'url' exclude"),
+    ],
+)
+def test_cosign_keys_that_do_not_go_together(upstream, run, keys, message):
+    upstream(signature={"cosign": keys})
+    assert message in run("lock", status=2).stderr
