@@ -1,4 +1,4 @@
-"""Finds the keys to sign with: in a keys folder, in the environment, or through gpg."""
+"""Finds the keys to sign with: in a keys folder, in the environment, through gpg or a sign command."""
 
 import binascii
 import os
@@ -14,6 +14,7 @@ from sysextctl.base import limits
 from sysextctl.base.errors import InputError
 from sysextctl.base.files import read_bytes, read_text
 from sysextctl.base.tasks import outside_workers
+from sysextctl.signing.command import SIGN_COMMAND_VARIABLE, SignCommand
 from sysextctl.signing.gpg import GpgSigner
 from sysextctl.signing.handover import HANDOVERS_FILE, decode_handovers
 from sysextctl.signing.openpgp import Keyring, KeySigner, Signer
@@ -25,6 +26,7 @@ OPENPGP_KEY, OPENPGP_KEYRING = "openpgp.key", "openpgp.gpg"
 VERITY_KEY, VERITY_CERTIFICATE = "verity.key", "verity.crt"
 FORMER_CERTIFICATES = "verity-former.crt"  # of the keys that rotations replaced
 GPG_KEY = "gpg-key-id"  # in place of OPENPGP_KEY: which of gpg's keys signs
+SIGN_COMMAND = "sign-command"  # in place of both secret keys: a command that signs in a KMS or HSM
 KEY_VARIABLE = "SYSEXTCTL_OPENPGP_KEY"
 GPG_KEY_VARIABLE = "SYSEXTCTL_GPG_KEY"
 VERITY_KEY_VARIABLE = "SYSEXTCTL_VERITY_KEY"
@@ -43,10 +45,10 @@ def find_signer(
     """Return a signer for `gpg_key`, else for the folder's key, else for the environment's, else None.
 
     Without a folder, the handovers are looked for beside `keyring`, which is the project's. Raises InputError
-    if the key is unusable, or is not in the folder's keyring.
+    if the key is unusable, or is not in the folder's keyring, and ToolError if a sign command fails.
     """
-    signer = GpgSigner(gpg_key) if gpg_key else _stored_signer(folder, passphrase)
     keyring = folder / OPENPGP_KEYRING if folder else keyring
+    signer = GpgSigner(gpg_key) if gpg_key else _stored_signer(folder, passphrase, keyring)
     if signer is None or keyring is None or not keyring.exists():
         return signer
     if signer.fingerprint in (deployed := Keyring.load(keyring)).fingerprints:
@@ -73,7 +75,9 @@ def load_signer(
     signer = find_signer(folder, passphrase, gpg_key=gpg_key, keyring=keyring)
     if signer is None:
         raise InputError(
-            "no key to sign with", remedy=f"pass --keys DIR, or put the secret key in {KEY_VARIABLE}"
+            "no key to sign with",
+            remedy=f"pass --keys DIR, or put the secret key in {KEY_VARIABLE}, "
+            f"or a command in {SIGN_COMMAND_VARIABLE}",
         )
     return signer
 
@@ -121,9 +125,11 @@ def encode_certificates(certificates: Iterable[bytes]) -> bytes:
     return b"".join(lines)
 
 
-def _stored_signer(folder: Path | None, passphrase: str | None) -> Signer | None:
+def _stored_signer(folder: Path | None, passphrase: str | None, keyring: Path | None) -> Signer | None:
     if folder and (path := folder / GPG_KEY).exists() and not (folder / OPENPGP_KEY).exists():
         return GpgSigner(read_text(path, limits.KIB).strip(), path)
+    if command := _command(folder, OPENPGP_KEY, KEY_VARIABLE, GPG_KEY_VARIABLE):
+        return _command_signer(command, keyring)
     if found := _secret(folder, OPENPGP_KEY, KEY_VARIABLE):
         key, place = found
         remedy = f"put the passphrase in {PASSPHRASE_VARIABLE}"
@@ -131,8 +137,37 @@ def _stored_signer(folder: Path | None, passphrase: str | None) -> Signer | None
     if name := os.environ.get(GPG_KEY_VARIABLE):
         return GpgSigner(name.strip(), f"${GPG_KEY_VARIABLE}")
     if folder:
-        remedy = f"make keys with `sysextctl keygen {folder}`, or put the secret key in {KEY_VARIABLE}"
+        remedy = (
+            f"make keys with `sysextctl keygen {folder}`, or put the secret key in {KEY_VARIABLE}, "
+            f"or a command in {SIGN_COMMAND_VARIABLE}"
+        )
         raise InputError("no such key", place=folder / OPENPGP_KEY, remedy=remedy)
+    return None
+
+
+@outside_workers
+def _command_signer(command: SignCommand, keyring: Path | None) -> Signer:
+    from sysextctl.signing.command_openpgp import CommandSigner  # which loads cryptography
+
+    if keyring is None:
+        remedy = "pass --keys DIR, or set `keyring: keys/openpgp.gpg` in the project file"
+        cause = "a sign command needs the public files of its key"
+        raise InputError(cause, place=command.place, remedy=remedy)
+    return CommandSigner(command, keyring)
+
+
+def _command(folder: Path | None, key_file: str, *key_variables: str) -> SignCommand | None:
+    """Return the sign command, unless a key wins over it.
+
+    The folder wins over the environment, and within each a key wins over the command.
+    """
+    if folder and (folder / key_file).exists():
+        return None
+    if folder and (path := folder / SIGN_COMMAND).exists():
+        return SignCommand(read_text(path, 64 * limits.KIB), path)
+    text = os.environ.get(SIGN_COMMAND_VARIABLE)
+    if text and not any(map(os.getenv, key_variables)):
+        return SignCommand(text, f"${SIGN_COMMAND_VARIABLE}")
     return None
 
 
@@ -140,7 +175,15 @@ def _secret(folder: Path | None, file: str, variable: str) -> tuple[bytes, objec
     """Return a key from the folder or else the environment, and its place for messages."""
     if folder and (folder / file).exists():
         return read_bytes(folder / file, limits.METADATA_BYTES), folder / file
-    return (os.fsencode(key), f"${variable}") if (key := os.environ.get(variable)) else None
+    if not (value := os.environ.get(variable)):
+        return None
+    if "-----BEGIN" in value:
+        return os.fsencode(value), f"${variable}"
+    if os.path.isfile(value):
+        return read_bytes(Path(value), limits.METADATA_BYTES), f"{value} (${variable})"
+    # The value may be a mangled secret, so the message does not show it.
+    remedy = f"set it to the whole of {file}, line breaks included, or to that file's path"
+    raise InputError("is neither a key nor the path of a file", place=f"${variable}", remedy=remedy)
 
 
 @dataclass(frozen=True, repr=False)
@@ -153,13 +196,18 @@ class VerityKey:
 
     @cached_property
     def signer(self) -> "Pkcs7Signer":
-        """The signer for this key. Raises InputError if the key or its certificate is missing or unusable."""
+        """The signer for this key. Raises InputError for a missing or unusable one, or ToolError."""
         return self._load()
 
     @outside_workers
     def _load(self) -> "Pkcs7Signer":
         from sysextctl.signing.pkcs7 import Certificate, Pkcs7Signer
 
+        public = self.folder or (self.keyring and self.keyring.parent)
+        if public and (command := _command(self.folder, VERITY_KEY, VERITY_KEY_VARIABLE)):
+            path = public / VERITY_CERTIFICATE
+            certificate = Certificate.load(read_bytes(path, limits.MIB), path)
+            return Pkcs7Signer(command, certificate, None, path)
         found = _secret(self.folder, VERITY_KEY, VERITY_KEY_VARIABLE)
         if found is None:
             raise InputError(
@@ -168,7 +216,6 @@ class VerityKey:
                 remedy=f"pass --keys DIR, or put the content of {VERITY_KEY} in {VERITY_KEY_VARIABLE}",
             )
         key, place = found
-        public = self.folder or (self.keyring and self.keyring.parent)
         if b"-----BEGIN CERTIFICATE" in key:
             certificate = Certificate.load(key, place)
         elif public and (path := public / VERITY_CERTIFICATE).exists():

@@ -13,6 +13,8 @@ from cryptography.hazmat.primitives.serialization import pkcs7
 
 from sysextctl.base.errors import InputError, VerificationError
 from sysextctl.base.tasks import outside_workers
+from sysextctl.signing.command import SignCommand
+from sysextctl.signing.command_key import CommandKey, require_rsa
 
 if TYPE_CHECKING:
     from sysextctl.signing.signed_data import SignerInfo
@@ -57,20 +59,18 @@ class Certificate:
 class Pkcs7Signer:
     """Signs root hashes. With an RSA key, the same message always gives the same signature."""
 
-    def __init__(self, key: bytes, certificate: Certificate, passphrase: str | None, place: object) -> None:
-        """Load a PEM key. Raises InputError if it is unusable, or does not belong to the certificate."""
-        encrypted = b"ENCRYPTED" in key
-        try:
-            password = passphrase.encode() if passphrase and encrypted else None
-            loaded = serialization.load_pem_private_key(key, password)
-        except (TypeError, *_MALFORMED):
-            if encrypted:
-                cause, remedy = "the passphrase is missing or wrong", "set SYSEXTCTL_PASSPHRASE"
-            else:
-                cause, remedy = "is not a private key in PEM form", "use the verity.key that keygen wrote"
-            raise InputError(cause, place=place, remedy=remedy) from None
-        if not isinstance(loaded, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey):
-            raise InputError("PKCS#7 cannot sign with this kind of key", place=place, remedy="use an RSA key")
+    def __init__(
+        self, key: bytes | SignCommand, certificate: Certificate, passphrase: str | None, place: object
+    ) -> None:
+        """Take a PEM key, or a command that signs with the certificate's key.
+
+        Raises InputError if a key is unusable or is not the certificate's, and ToolError if a command is.
+        """
+        loaded: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
+        if isinstance(key, SignCommand):
+            loaded = CommandKey(key, [require_rsa(certificate._parsed.public_key(), place)], place)
+        else:
+            loaded = _load_key(key, passphrase, place)
         if loaded.public_key() != certificate._parsed.public_key():
             cause = f"the key does not belong to the certificate {certificate.subject}"
             raise InputError(
@@ -80,13 +80,31 @@ class Pkcs7Signer:
         self.certificate = certificate
 
     def sign(self, message: bytes) -> bytes:
-        """Return a detached signature of `message`, in DER."""
+        """Return a detached signature of `message`, in DER. Raises ToolError if a sign command fails."""
         # Without attributes there is no signing time, and the kernel wants none.
         options = pkcs7.PKCS7Options
         builder = pkcs7.PKCS7SignatureBuilder().set_data(message)
         return builder.add_signer(self.certificate._parsed, self._key, hashes.SHA256()).sign(
             serialization.Encoding.DER, [options.DetachedSignature, options.Binary, options.NoAttributes]
         )
+
+
+def _load_key(
+    key: bytes, passphrase: str | None, place: object
+) -> rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey:
+    encrypted = b"ENCRYPTED" in key
+    try:
+        password = passphrase.encode() if passphrase and encrypted else None
+        loaded = serialization.load_pem_private_key(key, password)
+    except (TypeError, *_MALFORMED):
+        if encrypted:
+            cause, remedy = "the passphrase is missing or wrong", "set SYSEXTCTL_PASSPHRASE"
+        else:
+            cause, remedy = "is not a private key in PEM form", "use the verity.key that keygen wrote"
+        raise InputError(cause, place=place, remedy=remedy) from None
+    if not isinstance(loaded, rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey):
+        raise InputError("PKCS#7 cannot sign with this kind of key", place=place, remedy="use an RSA key")
+    return loaded
 
 
 def embedded_certificates(signature: bytes) -> list[Certificate]:

@@ -144,6 +144,7 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           SYSEXTCTL_OPENPGP_KEY: ${{ secrets.SYSEXTCTL_OPENPGP_KEY }}
           SYSEXTCTL_VERITY_KEY: ${{ secrets.SYSEXTCTL_VERITY_KEY }}
+          SYSEXTCTL_SIGN_COMMAND: ${{ secrets.SYSEXTCTL_SIGN_COMMAND }}
           SYSEXTCTL_PASSPHRASE: ${{ secrets.SYSEXTCTL_PASSPHRASE }}
         run: |
           if [ "$BUILD" = success ]; then sysextctl publish artifacts "$STORE" --only-project; fi

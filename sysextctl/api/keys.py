@@ -16,14 +16,25 @@ def keygen(
     passphrase: str | None = None,
     gpg_key: str | None = None,
     rotate_from: StrPath | None = None,
+    sign_command: str | None = None,
+    public_key: StrPath | None = None,
 ) -> GeneratedKeys:
     """Write openpgp.key, openpgp.gpg, verity.key and verity.crt.
 
-    With `gpg_key`, that key of gpg's takes the place of openpgp.key. With `rotate_from`, the key of that
-    folder signs a handover, which leads nodes to the new one. Raises InputError rather than overwrite a key.
+    With `gpg_key`, that key of gpg's takes the place of openpgp.key. With `sign_command`, which signs with
+    the secret half of `public_key` in a KMS or HSM, no secret key is written. With `rotate_from`, the key of
+    that folder signs a handover, which leads nodes to the new one. Raises InputError rather than overwrite a
+    key, and ToolError if the command fails.
     """
-    former = Path(rotate_from) if rotate_from else None
-    return generate_keys(Path(folder), name, passphrase, gpg_key=gpg_key, rotate_from=former)
+    return generate_keys(
+        Path(folder),
+        name,
+        passphrase,
+        gpg_key=gpg_key,
+        rotate_from=Path(rotate_from) if rotate_from else None,
+        sign_command=sign_command,
+        public_key=Path(public_key) if public_key else None,
+    )
 
 
 def retire_keys(folder: StrPath, *, passphrase: str | None = None) -> list[str]:

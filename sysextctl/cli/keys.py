@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import sysextctl
-from sysextctl.cli.options import FOLDER, json_option, keys_option, with_settings
+from sysextctl.cli.options import FILE, FOLDER, json_option, keys_option, with_settings
 from sysextctl.cli.output import examples, print_json, print_table
 
 
@@ -16,6 +16,7 @@ from sysextctl.cli.output import examples, print_json, print_table
         "sysextctl keygen keys",
         'sysextctl keygen keys --name "Platform team" --ask-passphrase',
         "sysextctl keygen keys --gpg-key release@example.org",
+        "sysextctl keygen keys --sign-command ./kms-sign --public-key public.pem",
         "mv keys old-keys && sysextctl keygen keys --rotate-from old-keys",
     ),
 )
@@ -25,6 +26,12 @@ from sysextctl.cli.output import examples, print_json, print_table
     "--ask-passphrase", is_flag=True, help="Protect the secret keys.  [default: $SYSEXTCTL_PASSPHRASE]"
 )
 @click.option("--gpg-key", metavar="KEY", help="Sign manifests through gpg with this key, not a new one.")
+@click.option(
+    "--sign-command",
+    metavar="COMMAND",
+    help="Sign in a KMS or HSM, with a shell command: a SHA-256 digest in, a raw RSA signature out.",
+)
+@click.option("--public-key", type=FILE, help="The public half of that command's key, in PEM or DER.")
 @click.option("--rotate-from", type=FOLDER, help="The present keys, which sign a handover that nodes follow.")
 @json_option
 def keygen_command(folder: Path, ask_passphrase: bool, as_json: bool, **arguments: Any) -> None:
@@ -41,6 +48,10 @@ def keygen_command(folder: Path, ask_passphrase: bool, as_json: bool, **argument
     click.echo(f"Wrote key {keys.fingerprint} to {folder}.")
     if arguments["rotate_from"]:
         click.echo("Nodes follow the handover to it once you sign or publish with this folder.")
+    if arguments["sign_command"]:
+        return click.echo(
+            f"Commit {folder}; its .gitignore keeps sign-command, which may hold a PIN, out of git."
+        )
     return click.echo(f"Keep {folder}/*.key secret; {folder}/.gitignore keeps them out of git.")
 
 
