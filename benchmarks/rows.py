@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks import payloads
+from benchmarks import payloads, pools
 from benchmarks.measure import Series, Timing, in_turns, opens_any, peak_memory
 from benchmarks.rig import Rig, empty, images
 from examples.demo import mirror
@@ -201,6 +201,11 @@ def matrix(rig: Rig) -> Iterator[Result]:
     yield _tenfold(f"Ten times {counts[0]} images: matrix, all published", *in_turns(rig.runs, *jobs))
 
 
+def many_pools(rig: Rig) -> Iterator[Result]:
+    for kind, series in pools.renderings(rig).items():
+        yield Result(f"{pools.POOLS} pools into {kind}", "under 2 s", str(series), series.seconds < 2)
+
+
 def start(rig: Rig) -> Iterator[Result]:
     measure, target = "First `kubelet --version` from the mounted image", "faster than from plain's"
     if os.geteuid():
@@ -234,5 +239,6 @@ ROWS: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "versions": versions,
     "images": many_images,
     "matrix": matrix,
+    "pools": many_pools,
     "start": start,
 }

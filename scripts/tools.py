@@ -38,7 +38,8 @@ def read_table() -> Iterator[Tool]:
 
 def files_of(tool: Tool) -> Iterable[Path]:
     if tool.source == "conda":
-        return (conda_package(tool.package) / "bin").iterdir()
+        prefix = conda_package(tool.package)
+        return [*prefix.glob("bin/*"), *prefix.glob("plugins/**/*")]  # the latter has Terraform's providers
     if tool.source == "unpack":
         return debian_package(tool.package).root.rglob("*")
     return map(Path, run("dpkg-query", "--listfiles", tool.package).splitlines())
@@ -49,7 +50,9 @@ def link_programs(tool: Tool) -> None:
         path.name: path
         for path in files_of(tool)
         # A package may have an init script of its program's name.
-        if path.name in tool.programs and path.parent.name in ("bin", "sbin") and os.access(path, os.X_OK)
+        if path.name in tool.programs
+        and (tool.source == "conda" or path.parent.name in ("bin", "sbin"))
+        and os.access(path, os.X_OK)
     }
     for name in tool.programs:
         if name not in found:

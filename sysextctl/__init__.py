@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from sysextctl.api.render import render_registries as render_registries
     from sysextctl.api.updates import list_versions as list_versions
     from sysextctl.api.updates import outdated as outdated
+    from sysextctl.api.values import render_values as render_values
     from sysextctl.api.verify import Verified as Verified
     from sysextctl.api.verify import verify as verify
     from sysextctl.base.arch import Arch as Arch
@@ -115,6 +116,7 @@ _EXPORTS = {
     "signing.folder": "GeneratedKeys",
     "api.cluster": "render_capi render_clusterclass render_gardener",
     "api.render": "render_node render_registries",
+    "api.values": "render_values",
     "workspace.settings": "Settings",
     "base.arch": "Arch",
     "release.index": "Image",

@@ -211,7 +211,10 @@ role_option = click.option(
 def with_node_options(
     command: Command, others: Sequence[Command] = _STORE_OPTIONS, *, pin: bool = True
 ) -> Command:
-    """Add the options that choose images, and pass the command one `node`, with any `--role` in it."""
+    """Add the options that choose images, and pass the command one `node`, with any `--role` in it.
+
+    The command raises InputError for both `--pool` and `--role`.
+    """
 
     @functools.wraps(command)
     def gather(*arguments: Any, out: Path, source: str | None = None, **options: Any) -> Any:

@@ -1,7 +1,8 @@
-"""Defines `sysextctl render capi`, `clusterclass` and `gardener`."""
+"""Defines `sysextctl render capi`, `clusterclass`, `gardener` and `values`."""
 
 import stat
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -146,3 +147,22 @@ def gardener(as_json: bool, **options: Any) -> None:
     containerd settings as criConfig.
     """
     _deliver("gardener", sysextctl.render_gardener(**options), as_json)
+
+
+@render_command.command(
+    epilog=examples(
+        "sysextctl render values --store production > values.json",
+        "sysextctl render values --pool gpu --store production --flat",
+    )
+)
+@click.option("--flat", is_flag=True, help="One object of strings, for Terraform's `external` data source.")
+@partial(with_node_options, pin=False)
+@with_settings("file", "architectures", "recipes", *NETWORK)
+@json_option
+def values(as_json: bool, **options: Any) -> None:
+    """Images' URLs and hashes, for Helm or Terraform.
+
+    They are JSON, by extension and architecture. A project with pools gives those of each pool, unless you
+    name a pool or extensions.
+    """
+    print_json(sysextctl.render_values(**options))

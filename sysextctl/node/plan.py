@@ -95,6 +95,10 @@ class NodePlan:
     review: "Callable[[NodePlan, NodeConfig, bool], None] | None" = None
     """Judges the assembled config, and is told whether that has units only. Raises a SysextError."""
 
+    def url_of(self, image: Image) -> str:
+        """Return the address from which the node downloads an image."""
+        return f"{self.url}/{image.name}/{image.file.replace('+', '%2B')}"  # S3 reads + as a space
+
     def choice(self, name: str) -> Choice | None:
         """Return the extension of that name, or None if the node does not get it."""
         return next((choice for choice in self.choices if choice.name == name), None)

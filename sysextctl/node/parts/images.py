@@ -64,7 +64,7 @@ def _downloads(plan: NodePlan) -> list[Entry | Unit]:
         image, place = choice.image, choice.place
         path = f"{store_folder(image.name)}/{image.file}"
         contents = Resource(
-            source=f"{plan.url}/{image.name}/{image.file.replace('+', '%2B')}",  # S3 reads + as a space
+            source=plan.url_of(image),
             verification=Verification(hash=f"sha512-{image.sha512}"),
             place=place,
         )
