@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cluster.pools import of_pool, with_pools
 from tests.cluster.reading import (
     EXAMPLES,
     HOSTILE,
@@ -131,3 +132,14 @@ def test_only_the_ignition_groups_get_patches_even_if_they_share_a_template(rig,
     assert beyond(holders["linux"], meant(rig, "1.36.4")) == ORDERING
     assert [bootstrap_spec(holders[name]) for name in ("lin", "windows")] == list(groups.values())
     assert "KubeadmConfigTemplate windows is not for Ignition, so its machines get no" in result.stderr
+
+
+def test_a_class_gives_each_group_its_pool(rig, topology):
+    with_pools(rig)
+    objects = topology.generate(into_pools(rig))
+    overrides = {"machinePools": {"nodePool": "arm", "architecture": "arm64"}}
+    for chosen, pool in (({}, "general"), ({"nodePool": "gpu"}, "gpu")):
+        cluster = topology.patch(objects, overrides=overrides, **chosen)
+        assert beyond(cluster.control_plane, of_pool(rig, "control")) == ORDERING
+        assert beyond(cluster.deployments["worker"], of_pool(rig, pool)) == {"locksmithd.service", *ORDERING}
+        assert beyond(cluster.pools["worker"], of_pool(rig, "arm")) == {"locksmithd.service", *ORDERING}

@@ -28,8 +28,11 @@ class Topology:
     def generate(self, text, **variables):
         return list(yaml.safe_load_all(self.clusterctl.yaml(text, **variables)))
 
-    def patch(self, objects, version="v1.36.4", **variables):
-        """Make a cluster that has a group of each of the class's kinds of worker."""
+    def patch(self, objects, version="v1.36.4", overrides=None, **variables):
+        """Make a cluster that has a group of each of the class's kinds of worker.
+
+        `overrides` has the variables of all machineDeployments or machinePools.
+        """
         objects = _completed(copy.deepcopy(objects), variables)
         cluster_class = one(objects, "ClusterClass")
         name, classes = cluster_class["metadata"]["name"], cluster_class["spec"]["workers"]
@@ -42,7 +45,10 @@ class Topology:
             },
         }
         if variables:
-            topology["variables"] = [{"name": key, "value": value} for key, value in variables.items()]
+            topology["variables"] = _listed(variables)
+        for kind, own in (overrides or {}).items():
+            for group in topology["workers"][kind]:
+                group["variables"] = {"overrides": _listed(own)}
         with provided(self.management) as cloud:
             cloud.apply_class(yaml.safe_dump_all(objects), name, "--server-side")  # some are over 256 KiB
             cloud.apply(yaml.safe_dump(made("Cluster", {"topology": topology}, CLUSTER)))
@@ -51,6 +57,10 @@ class Topology:
                 for kind in ("Deployment", "Pool")
             ]
             return Patched(*cloud.all("KubeadmControlPlane"), *workers)
+
+
+def _listed(variables):
+    return [{"name": key, "value": value} for key, value in variables.items()]
 
 
 def _configs(cloud, kind, count):
