@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -124,6 +125,28 @@ def test_the_manuals_example_works(hsm, project, monkeypatch):
     project.write(format="verity", keyring="keys/openpgp.gpg")
     sh("bash", "-ec", f'sysextctl() {{ "$0" -m sysextctl "$@"; }}\n{script}', sys.executable)
     assert manifest_is_by("keys", "dist") and image_is_by("keys", "dist")
+
+
+def test_promotion_from_a_key_file_to_the_hsm(keys, project, run, monkeypatch):
+    staging = ("--keys", "first", "--keyring", "first/openpgp.gpg")
+    project.write(keyring="keys/openpgp.gpg")
+    run("build")
+    run("publish", "dist", "staging", *staging)
+    monkeypatch.setenv("SYSEXTCTL_SIGN_COMMAND", command("one"))
+    run("promote", "staging", "production", "--from-keyring", "first/openpgp.gpg")
+    assert manifest_is_by(keys, "production") and not manifest_is_by("first", "production")
+
+
+def test_gpg_may_sign_the_manifests_while_the_command_signs_the_images(hsm, project, run, tool, monkeypatch):
+    with tempfile.TemporaryDirectory() as home:  # short, since the agent's socket lies in it
+        monkeypatch.setenv("GNUPGHOME", home)
+        try:
+            sh(tool("gpg"), "--batch", "--import", "first/openpgp.key")
+            keygen(run, hsm, "both", "one", "--gpg-key", "first")
+            run("build", "--format", "verity", "--keys", "both")
+        finally:
+            sh("gpgconf", "--kill", "gpg-agent")
+    assert manifest_is_by("first", "dist") and image_is_by("both", "dist")
 
 
 def test_the_pkcs7_signature_is_the_one_that_openssl_makes(keys):
