@@ -51,10 +51,8 @@ def many_pools(folder: Path) -> Path:
     groups = []
     for number in range(POOLS):
         name, minor = f"pool-{number}", MINORS[number // 2 % 2]
-        files = [{"path": "/etc/pool", "contents": {"inline": name}}]
-        _write(
-            folder / f"{name}.yaml", {"variant": "flatcar", "version": "1.0.0", "storage": {"files": files}}
-        )
+        storage = {"files": [{"path": "/etc/pool", "contents": {"inline": name}}]}
+        _write(folder / f"{name}.yaml", {"variant": "flatcar", "version": "1.0.0", "storage": storage})
         pools[name] = {
             "architecture": ("x86-64", "arm64")[number % 2],
             "extensions": [TOOLS[number % len(TOOLS)]],

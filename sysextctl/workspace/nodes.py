@@ -63,11 +63,25 @@ def one_node(workspace: Workspace, options: NodeOptions) -> tuple[Workspace, Nod
     if not project.pools:
         return workspace, options
     if not options.extensions:
-        workspace.settings.progress.warn(
-            "this node is in no pool, so it gets no pool's extensions, versions or settings\n"
-            f"  hint: choose one with --pool: {abridged(project.pools)}"
-        )
+        _warn_of_no_pool(project, workspace.settings)
     return workspace.outside_pools(list(options.specs())), options
+
+
+def node_project(settings: Settings, pool: str | None) -> Project:
+    """Return the project with a pool's node settings, for a job that needs no image. Raises InputError."""
+    project = settings.load_project()
+    if pool is not None:
+        return project.for_pool(project.pool(pool))
+    if project.pools:
+        _warn_of_no_pool(project, settings)
+    return project
+
+
+def _warn_of_no_pool(project: Project, settings: Settings) -> None:
+    settings.progress.warn(
+        "this node is in no pool, so it gets no pool's extensions, versions or settings\n"
+        f"  hint: choose one with --pool: {abridged(project.pools)}"
+    )
 
 
 def every_node(workspace: Workspace, options: NodeOptions) -> list[tuple[Workspace, NodeOptions]]:
@@ -171,10 +185,11 @@ def _wanted(workspace: Workspace, spec: Spec, pin: Pin) -> Wanted | None:
         return None
     wanted = entries[0]
     if len(entries) > 1 and not spec.version:
+        remedy = f"choose it, like --version {spec.name}={wanted.release or wanted.asked or 'VERSION'}"
         raise InputError(
             f"{spec.name} has several versions, and a node runs one",
             place=workspace.project.place.at("extensions", spec.name),
-            remedy=f"choose it, like --version {spec.name}={wanted.release or wanted.asked or 'VERSION'}",
+            remedy=remedy + (f", or in `versions` of the pool {workspace.pool}" if workspace.pool else ""),
         )
     if wanted.architectures != workspace.architectures:
         only = wanted.architectures[0]
@@ -258,6 +273,8 @@ def _url(project: Project, origin: Origin, choices: Sequence[Choice]) -> str:
     url = origin.url or project.url or source or next((c.index.url for c in choices if c.index.url), None)
     if not url and choices:
         remedy = "set `url:` to where the output folder is served, or give --url"
+        if project.stores:
+            remedy = f"choose a store with --store or --url: {abridged(project.stores)}"
         raise InputError("nodes need a URL to download from", place=project.place.file, remedy=remedy)
     if url and not re.fullmatch(
         r"(?:[A-Za-z0-9._~:/@!$&'()*+,;=\[\]-]|%[0-9A-Fa-f]{2})+", parse_base_url(url)

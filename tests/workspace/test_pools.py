@@ -270,3 +270,10 @@ def test_test_covers_every_pool_and_reports_each(run, fleet, monkeypatch):
     verdicts = {report["pool"]: report["passed"] for report in json.loads(result.stdout)["guests"]}
     assert verdicts == {"control": True, "general": True, "gpu": False}
     assert [str(path) for path in Path().glob("test-logs/**/*.log")] == ["test-logs/gpu/x86-64/console.log"]
+
+
+def test_hints_name_the_stores_and_the_pool_at_fault(run, fleet):
+    assert "--store or --url: staging, production" in run("render", "values", status=2).stderr
+    with Path("sysext.yaml").open("a") as file:
+        file.write("  undecided:\n")
+    assert "`versions` of the pool undecided" in run("render", "values", "--url=staging", status=2).stderr
