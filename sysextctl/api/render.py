@@ -9,7 +9,7 @@ from sysextctl.node.parts.registries import apply_script
 from sysextctl.node.plan import NodeOptions
 from sysextctl.node.writers.clc import write_clc
 from sysextctl.node.writers.ignition import write_butane, write_ignition
-from sysextctl.workspace.nodes import load_plan, require_within_budget
+from sysextctl.workspace.nodes import load_plan, node_project, require_within_budget
 from sysextctl.workspace.settings import Settings
 
 
@@ -44,11 +44,11 @@ def render_node(
     return text
 
 
-def render_registries(*, settings: Settings | None = None) -> str:
-    """Return a bash script that gives a running node the project's registries.
+def render_registries(*, pool: str | None = None, settings: Settings | None = None) -> str:
+    """Return a bash script that gives a running node the project's registries, or a pool's.
 
     The script removes the registries that sysextctl wrote earlier and that are no longer listed. Raises
-    InputError for a wrong project file.
+    InputError for a wrong project file or an unknown pool.
     """
-    containerd = containerd_settings((settings or Settings()).load_project())
+    containerd = containerd_settings(node_project(settings or Settings(), pool))
     return apply_script(containerd.registries if containerd else ())

@@ -7,7 +7,15 @@ import click
 
 import sysextctl
 from sysextctl.base.errors import InputError
-from sysextctl.cli.options import CHECKS, NETWORK, json_option, role_option, with_node_options, with_settings
+from sysextctl.cli.options import (
+    CHECKS,
+    NETWORK,
+    json_option,
+    pool_option,
+    role_option,
+    with_node_options,
+    with_settings,
+)
 from sysextctl.cli.output import examples, print_json
 
 if TYPE_CHECKING:
@@ -81,11 +89,12 @@ _add_format("clc", "A Container Linux Config, as Cluster API takes it.")
 
 
 @render_command.command(epilog=examples("sysextctl render registries | ssh core@NODE sudo bash"))
+@pool_option
 @with_settings("file")
-def registries(settings: "Settings") -> None:
+def registries(pool: str | None, settings: "Settings") -> None:
     """A script that updates a running node's registries.
 
     It removes the hosts.toml files that sysextctl wrote earlier and are no longer listed, and leaves all
     others alone.
     """
-    click.echo(sysextctl.render_registries(settings=settings), nl=False)
+    click.echo(sysextctl.render_registries(pool=pool, settings=settings), nl=False)

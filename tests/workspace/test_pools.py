@@ -277,3 +277,16 @@ def test_hints_name_the_stores_and_the_pool_at_fault(run, fleet):
     with Path("sysext.yaml").open("a") as file:
         file.write("  undecided:\n")
     assert "`versions` of the pool undecided" in run("render", "values", "--url=staging", status=2).stderr
+
+
+def test_the_registries_script_has_a_pools_own(run):
+    def node(upstream):
+        return {"containerd": {"registries": [{"upstream": upstream, "server": "https://a.example.org"}]}}
+
+    project(
+        yaml.safe_dump({"node": node("all.example.org"), "pools": {"p": {"node": node("p.example.org")}}})
+    )
+    script = run("render", "registries", "--pool=p").stdout
+    assert ("p.example.org" in script, "all.example.org" in script) == (True, False)
+    assert "this node is in no pool" in run("render", "registries").stderr
+    assert "there is no pool 'q'" in run("render", "registries", "--pool=q", status=2).stderr
