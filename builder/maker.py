@@ -14,14 +14,18 @@ from sysextctl.base.files import flush_file, write_atomic
 from sysextctl.base.progress import Progress
 from sysextctl.base.tasks import holding, outside_workers, parallel
 from sysextctl.builder.assemble.assembler import assemble
+from sysextctl.builder.checks.findings import Collector, ImageReport
+from sysextctl.builder.checks.judged import Member, Together
+from sysextctl.builder.checks.run import require_known_rules
 from sysextctl.builder.pack.mksquashfs import pack_tree
 from sysextctl.builder.pack.packer import Packer
 from sysextctl.builder.pack.provenance import PROVENANCE, provenance, provenance_file
 from sysextctl.builder.plan.inputs import Inputs
 from sysextctl.builder.plan.local_files import require_as_hashed
 from sysextctl.builder.plan.model import Plan
-from sysextctl.builder.review import check_set, check_tree, documents
+from sysextctl.builder.review import documents, judge_images, warnings_of_making
 from sysextctl.builder.sources.cache import Cache
+from sysextctl.hosts.host import HostFor
 from sysextctl.image.tree import Tree
 from sysextctl.image.verity import wrap
 from sysextctl.release.index import Attachment, Image, Verity
@@ -39,14 +43,15 @@ class Maker:
     cache: Cache
     packer: Packer
     format: str
+    hosts: Sequence[HostFor]
     progress: Progress
     _packers: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_PACKERS_AT_ONCE))
 
     def make(self, inputs: Inputs, key: str) -> tuple[Image, Path, Tree]:
         """Return a new image, the folder that holds it and its attachments, and its tree.
 
-        Raises a SysextError if a source cannot be had, a file changes after it was hashed, the tree fails its
-        checks or mksquashfs fails.
+        Raises a SysextError if a source cannot be had, a file changes after it was hashed, a waiver names
+        no rule or mksquashfs fails.
         """
         with self.cache.watched() as cache:
             made = self._make(inputs, key, cache)
@@ -58,7 +63,9 @@ class Maker:
         folder = self.scratch / plan.file
         path = folder / plan.file
         folder.mkdir()
-        tree = assemble(inputs, cache, folder, self.progress)
+        require_known_rules(plan.recipe.waive, plan.recipe.place.at("waive"))
+        assembly, sbom_gaps = Collector(self.progress), Collector(self.progress)
+        tree = assemble(inputs, cache, folder, assembly)
 
         with holding(self._packers), self.progress.task(f"packing {plan.file}") as advance:
             pack_tree(self.packer, tree, path, advance)
@@ -67,22 +74,28 @@ class Maker:
             verity = _wrap_in_verity(path, plan, tree) if self.format == "verity" else None
             return replace(self._described(inputs, tree, path, key), format=self.format, verity=verity)
 
-        # Packing fills every core. Hashing leaves one free for the checks.
-        steps: list[Callable[[], Image | None]] = [describe, lambda: check_tree(plan, tree, self.progress)]
+        def load_hosts() -> None:
+            for host_for in self.hosts:
+                host_for(plan.architecture)
+
+        # Packing fills every core. Hashing leaves one free to prepare the checks.
+        steps: list[Callable[[], Image | None]] = [describe, load_hosts]
         image, _ = parallel(lambda step: step(), steps)
         assert image is not None
         caches = (Cache(folder, self.cache.client), self.cache)  # the first has what a read-only cache lacks
-        written = documents(inputs, tree, image, caches, self.progress)
-        return replace(image, attachments=_attach(inputs, written, image, folder)), folder, tree
+        written = documents(inputs, tree, image, caches, sbom_gaps)
+        warnings = warnings_of_making(inputs, tree, assembly=assembly.warnings, sbom_gaps=sbom_gaps.warnings)
+        attachments = _attach(inputs, written, image, folder)
+        return replace(image, attachments=attachments, warnings=warnings or UNSET), folder, tree
 
     def sign(self, image: Image, folder: Path, key: VerityKey) -> tuple[Image, Path]:
         """Return a verity image with its signature, and its new folder. `sign` gives the same bytes."""
         signed = self.scratch / f"{image.file}.signed"
         return _verity_signing().sign_image(image, folder, signed, key.signer), signed
 
-    def check_together(self, images: Sequence[tuple[Plan, Path, Tree | None]], *, whole: bool) -> None:
-        """Raise BuildError if the images cannot be merged on one node."""
-        check_set(images, self.progress, whole=whole)
+    def judge(self, members: Sequence[Member], nodes: Sequence[Together]) -> list[ImageReport]:
+        """Return what the rules find in the images. Raises a SysextError if one, or a host, is unreadable."""
+        return judge_images(members, nodes, self.hosts)
 
     def _described(self, inputs: Inputs, tree: Tree, path: Path, key: str) -> Image:
         plan = inputs.plan

@@ -1,19 +1,23 @@
 """Builds plans into an output folder: all of them, or none."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sysextctl.base.files import scratch_folder
 from sysextctl.base.progress import SILENT, Progress
 from sysextctl.base.tasks import outside_workers, parallel
+from sysextctl.builder.checks.findings import Finding, ImageReport
+from sysextctl.builder.checks.judged import Member, Together, Verdicts, with_recipe_folder
+from sysextctl.builder.checks.verdict import Standard, enforce, passes
 from sysextctl.builder.pack.packer import Packer
 from sysextctl.builder.plan.inputs import Inputs, gather
 from sysextctl.builder.plan.local_files import warn_of_mistakes
 from sysextctl.builder.plan.model import Plan
+from sysextctl.builder.recipe.catalog import folder_of
 from sysextctl.builder.sources.cache import Cache
-from sysextctl.image.tree import Tree
+from sysextctl.image.tree import Entry, Tree
 from sysextctl.release.index import Image
 from sysextctl.release.output import commit, read_output_index
 from sysextctl.signing.keys import VerityKey
@@ -55,31 +59,41 @@ class Pipeline:
     signer: Signer | None = None
     verity_key: VerityKey | None = None
     progress: Progress = SILENT
-    whole_project: bool = False  # whether the plans are all that a node gets
+    standard: Standard = field(default_factory=Standard)
 
     def build(
-        self, plans: Sequence[Plan], before_commit: Callable[[], None] = lambda: None
+        self,
+        plans: Sequence[Plan],
+        before_commit: Callable[[], None] = lambda: None,
+        nodes: Sequence[Together] = (),
     ) -> list[BuiltImage]:
-        """Make each image that the output folder lacks, and return them all.
+        """Make each image that the output folder lacks, judge them all, and return them.
 
-        `before_commit` runs just before the folder changes. Raises a SysextError or an OSError, and the
-        folder then stays as it was.
+        `nodes` says which of them meet; by default all do. `before_commit` runs just before the folder
+        changes. Raises a SysextError or an OSError, and the folder then stays as it was.
         """
         # Gathering comes first, so that a missing local file is named before any download.
         inputs = parallel(gather, plans, _IMAGES_AT_ONCE)
-        warn_of_mistakes(inputs, self.progress)
+        warn_of_mistakes(inputs, SILENT)  # for its errors; an image keeps its warnings
         indexes = {name: read_output_index(self.out, name) for name in {plan.name for plan in plans}}
         present = {image.file: image for index in indexes.values() for image in index.images}
         keys = [each.key(self.packer.version, self.packer.compression, self.format) for each in inputs]
         jobs = list(zip(inputs, keys, strict=True))
         kept = parallel(lambda job: self._up_to_date(job[0].plan, job[1], present), jobs, _IMAGES_AT_ONCE)
         # Images that are each up to date may still be meeting for the first time.
-        checked_together = f"a sound set: {self.whole_project} {sorted(keys)}"
+        nodes = nodes or [Together(files=tuple(plan.file for plan in plans))]
+        meetings = [(sorted(node.files), node.whole, node.others_state) for node in nodes]
+        verdicts = Verdicts(self.cache.folder, f"{sorted(keys)} {meetings} {self.standard.fingerprint}")
         with scratch_folder(self.out) as scratch:
             outcomes = [outcome for outcome in kept if outcome and not self._needs_signature(outcome.image)]
-            if len(outcomes) < len(jobs) or not self.cache.recalls(checked_together):
-                outcomes = self._make_and_check(jobs, kept, scratch)
-                self.cache.remember(checked_together)
+            reports = verdicts.recall() if self.standard.fingerprint and len(outcomes) == len(jobs) else None
+            if reports is None or not passes(reports, strict=self.standard.strict):
+                maker = self._maker(scratch)
+                outcomes = self._make(maker, jobs, kept)
+                members = [Member(o.image, o.folder / o.image.file, o.tree) for o in outcomes]
+                reports = [each for each in maker.judge(members, nodes) if not passes([each], strict=True)]
+                verdicts.remember(reports)
+            self._enforce(reports, outcomes)
             before_commit()
             changed = [outcome for outcome in outcomes if outcome.folder.is_relative_to(scratch)]
             staged = {file: outcome.folder / file for outcome in changed for file in outcome.image.digests()}
@@ -97,11 +111,10 @@ class Pipeline:
             return _Outcome(plan, image, self.out / plan.name)
         return None
 
-    def _make_and_check(
-        self, jobs: Sequence[tuple[Inputs, str]], kept: Sequence[_Outcome | None], scratch: Path
+    def _make(
+        self, maker: "Maker", jobs: Sequence[tuple[Inputs, str]], kept: Sequence[_Outcome | None]
     ) -> list[_Outcome]:
-        """Make each image that is not kept, sign each that needs it, and check them all together."""
-        maker = self._maker(scratch)
+        """Make each image that is not kept, and sign each that needs it."""
 
         def finish(job: tuple[Inputs, str], outcome: _Outcome | None) -> _Outcome:
             inputs, key = job
@@ -111,10 +124,19 @@ class Pipeline:
             image, folder = maker.sign(outcome.image, outcome.folder, self.verity_key)
             return _Outcome(outcome.plan, image, folder, outcome.tree)
 
-        outcomes = parallel(lambda pair: finish(*pair), zip(jobs, kept, strict=True), _IMAGES_AT_ONCE)
-        images = [(o.plan, o.folder / o.image.file, o.tree) for o in outcomes]
-        maker.check_together(images, whole=self.whole_project)
-        return outcomes
+        return parallel(lambda pair: finish(*pair), zip(jobs, kept, strict=True), _IMAGES_AT_ONCE)
+
+    def _enforce(self, reports: Sequence[ImageReport], outcomes: Sequence[_Outcome]) -> None:
+        """Report the findings, or raise BuildError at the line of the recipe that brought the first fault."""
+        by_file = {outcome.image.file: outcome for outcome in outcomes}
+
+        def blame(report: ImageReport, finding: Finding) -> object:
+            tree: Mapping[str, Entry] = by_file[report.file].tree or {}
+            entry = tree.get(finding.path) or tree.get(finding.path.rpartition(":")[0])
+            return (entry and entry.origin) or by_file[report.file].plan.recipe.place
+
+        located = [with_recipe_folder(each, folder_of(by_file[each.file].plan.recipe)) for each in reports]
+        enforce(located, self.progress, strict=self.standard.strict, blame=blame)
 
     @outside_workers
     def _maker(self, scratch: Path) -> "Maker":
@@ -122,7 +144,12 @@ class Pipeline:
         from sysextctl.builder.maker import Maker
 
         return Maker(
-            scratch=scratch, cache=self.cache, packer=self.packer, format=self.format, progress=self.progress
+            scratch=scratch,
+            cache=self.cache,
+            packer=self.packer,
+            format=self.format,
+            hosts=self.standard.hosts(),
+            progress=self.progress,
         )
 
     def _needs_signature(self, image: Image) -> bool:

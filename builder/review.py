@@ -1,59 +1,107 @@
-"""Runs the checks of every build, and writes the documents about each image."""
+"""Judges the images of a build, and writes the documents about each."""
 
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
-from sysextctl.base.errors import BuildError
-from sysextctl.base.progress import Progress
+from sysextctl.base.progress import SILENT, Progress
+from sysextctl.base.text import printable
 from sysextctl.builder.assemble.generated import generated_files
-from sysextctl.builder.checks.findings import Finding
+from sysextctl.builder.checks import rules
+from sysextctl.builder.checks.findings import Collector, Finding, ImageReport
+from sysextctl.builder.checks.judged import RECIPE_FOLDER, Member, Together
 from sysextctl.builder.checks.membership import check_members
-from sysextctl.builder.checks.run import check_image, require_known_rules
-from sysextctl.builder.checks.subject import Subject
+from sysextctl.builder.checks.run import by_severity, check_image
+from sysextctl.builder.checks.subject import ImageSet, Subject
 from sysextctl.builder.plan.inputs import Inputs
-from sysextctl.builder.plan.model import Plan
+from sysextctl.builder.plan.local_files import warn_of_mistakes
+from sysextctl.builder.recipe.catalog import folder_of
 from sysextctl.builder.sources.cache import Cache
 from sysextctl.builder.sources.deb import read_control
 from sysextctl.contents import sbom
 from sysextctl.contents.sbom_gaps import find_gaps
-from sysextctl.hosts.profile import DEFAULT_HOST, load_profile
+from sysextctl.hosts.host import HostFor
 from sysextctl.image.tree import Entry, Tree
 from sysextctl.image.unpack import open_image
 from sysextctl.release.index import Image
 
-_MOST_SHOWN = 20
 
+def judge_images(
+    members: Sequence[Member], nodes: Iterable[Together], hosts: Sequence[HostFor]
+) -> list[ImageReport]:
+    """Return a report for each image on each host, with what is found on every node that has the image.
 
-def check_tree(plan: Plan, tree: Tree, progress: Progress) -> None:
-    """Check one image's files against the default host.
-
-    Raises BuildError, or InputError for a wrong `waive`.
+    Raises InputError or VerificationError for an image that cannot be read, and what a host raises.
     """
-    require_known_rules(plan.recipe.waive, plan.recipe.place.at("waive"))
-    generated = generated_files(plan)
-    if all(entry.kind == "directory" or entry.path in generated for entry in tree.values()):
-        remedy = "give the recipe `sources`, or a `files/` folder, and check each `when`"
-        progress.warn(f"{plan.recipe.place}: {plan.file} installs nothing\n  hint: {remedy}")
-    findings = check_image(_subject(plan, tree), load_profile(DEFAULT_HOST, plan.architecture))
-    _report(plan, tree, findings, progress)
-
-
-def check_set(images: Sequence[tuple[Plan, Path, Tree | None]], progress: Progress, *, whole: bool) -> None:
-    """Raise BuildError if the images cannot be merged on one node.
-
-    An up-to-date image comes without its tree. The set is `whole` if it is all of a project file.
-    """
+    found: dict[tuple[str, HostFor], list[Finding]] = {}
     with ExitStack() as stack:
+        subjects: dict[str, Subject] = {}
 
-        def listed(path: Path) -> Tree:
-            return stack.enter_context(open_image(path, digests=False))
+        def opened(member: Member) -> Subject:
+            if member.image.file not in subjects:
+                tree = member.tree or stack.enter_context(open_image(member.path, digests=False))
+                subjects[member.image.file] = subject_of(member.image, tree)
+            return subjects[member.image.file]
 
-        subjects = [_subject(plan, tree or listed(path)) for plan, path, tree in images]
-        findings = check_members(subjects, lambda arch: load_profile(DEFAULT_HOST, arch), whole=whole)
-        for (plan, _, _), subject, found in zip(images, subjects, findings, strict=True):
-            _report(plan, subject.tree, found, progress)
+        by_file = {member.image.file: member for member in members}
+        for node in nodes:
+            present = [opened(member) for member in (*(by_file[file] for file in node.files), *node.others())]
+            images = ImageSet(present)
+            for host_for in hosts:
+                as_members = check_members(present, host_for, whole=node.whole)
+                for file, subject, as_member in zip(node.files, present, as_members, strict=False):
+                    own = check_image(subject, host_for(subject.architecture), images)
+                    found.setdefault((file, host_for), []).extend([*own, *as_member])
+    return [
+        ImageReport(
+            file=file,
+            name=subjects[file].name,
+            architecture=subjects[file].architecture,
+            host=host_for(subjects[file].architecture).name,
+            findings=tuple(by_severity(findings)),
+        )
+        for (file, host_for), findings in found.items()
+    ]
+
+
+def subject_of(image: Image, tree: Tree) -> Subject:
+    """Return an image of an index as the rules see it, with the warnings of its making."""
+    kept = (image.warnings or {}).items()
+    return Subject(
+        name=image.name,
+        tree=tree,
+        version=image.version,
+        architecture=image.architecture,
+        requires=image.requires,
+        replaces=image.replaces,
+        overrides=image.overrides,
+        waive=image.waive,
+        found=[
+            rules.RULES.get(rule, rules.ASSEMBLY).of_warning(text) for rule, texts in kept for text in texts
+        ],
+    )
+
+
+def warnings_of_making(
+    inputs: Inputs, tree: Tree, *, assembly: Sequence[str], sbom_gaps: Sequence[str]
+) -> dict[str, tuple[str, ...]]:
+    """Return, by rule, the warnings that an index keeps of an image. They name no folder of this machine."""
+    plan, strays = inputs.plan, Collector(SILENT)
+    warn_of_mistakes([inputs], strays)
+    generated = generated_files(plan)
+    is_empty = all(entry.kind == "directory" or entry.path in generated for entry in tree.values())
+    by_rule = {
+        rules.EMPTY_IMAGE: [f"{plan.recipe.place}: {plan.file} installs nothing"] if is_empty else [],
+        rules.STRAY_FILE: strays.warnings,
+        rules.ASSEMBLY: assembly,
+        rules.SBOM_GAP: sbom_gaps,
+    }
+    folder = f"{folder_of(plan.recipe)}/"
+    return {
+        rule.id: tuple(_storable(text.replace(folder, RECIPE_FOLDER)) for text in texts)
+        for rule, texts in by_rule.items()
+        if texts
+    }
 
 
 def documents(
@@ -90,39 +138,5 @@ def _control_files(inputs: Inputs, caches: Sequence[Cache]) -> dict[str, str]:
     return controls
 
 
-def _subject(plan: Plan, tree: Tree) -> Subject:
-    return Subject(
-        name=plan.name,
-        tree=tree,
-        version=plan.version,
-        architecture=plan.architecture,
-        requires=plan.requires,
-        replaces=plan.replaces,
-        overrides=plan.recipe.overrides,
-        waive=plan.recipe.waive,
-    )
-
-
-def _report(plan: Plan, tree: Tree, findings: Sequence[Finding], progress: Progress) -> None:
-    if errors := [finding for finding in findings if finding.severity == "error"]:
-        entry = tree.get(errors[0].path) or tree.get(errors[0].path.rpartition(":")[0])
-        more = f"\n  and {len(errors) - _MOST_SHOWN} more" if len(errors) > _MOST_SHOWN else ""
-        raise BuildError(
-            f"{plan.file} fails its checks{''.join(_explained(errors[:_MOST_SHOWN]))}{more}",
-            place=(entry and entry.origin) or plan.recipe.place,
-            remedy="if the image is sound all the same, add `waive: {RULE: the reason}` to the recipe",
-        )
-    for finding in findings:
-        if finding.severity == "warning":
-            progress.warn(f"{plan.file}: {finding}\n  hint: {finding.remedy}")
-        elif finding.severity == "not-checked" and finding.path:  # the others would recur in every build
-            progress.note(f"not checked: {plan.file}: {finding}")
-
-
-def _explained(errors: Iterable[Finding]) -> Iterable[str]:
-    explained = set()
-    for finding in errors:
-        yield f"\n  {finding}"
-        if finding.rule not in explained:
-            explained.add(finding.rule)
-            yield f"\n    why: {finding.reason}\n    fix: {finding.remedy}"
+def _storable(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))

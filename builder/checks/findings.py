@@ -1,9 +1,11 @@
 """Defines a rule, and what checks report."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal
 
 from sysextctl.base.arch import Arch
+from sysextctl.base.progress import Advance, Progress
 from sysextctl.base.stored import Record
 from sysextctl.base.text import printable
 
@@ -22,25 +24,37 @@ class Finding(Record, frozen=True, kw_only=True):
     waiver: str = ""  # why it was waived
     place: str = ""  # the snippet or the setting that a finding in a node's config comes from
 
+    @property
+    def is_of_making(self) -> bool:
+        """Whether only the making of an image shows it. Its message then names the image or the recipe."""
+        return self.rule in ("empty-image", "stray-file", "assembly", "sbom-gap")
+
+    def fails(self, *, strict: bool) -> bool:
+        """Return whether it is an error or, under `strict`, a warning or a path that was not checked."""
+        doubtful = self.severity == "warning" or (self.severity == "not-checked" and bool(self.path))
+        return self.severity == "error" or (strict and doubtful)
+
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.place, self.path, f"{self.message} [{self.rule}]")))
 
 
 class ImageReport(Record, frozen=True, kw_only=True):
-    """Holds the findings for one image on one host."""
+    """Holds the findings for one image, or for one node's config, on one host."""
 
-    file: str
-    name: str  # as it is installed
+    file: str  # for a config, which node it is for
+    name: str  # as it is installed; empty for a config
     architecture: Arch | None
     host: str
     findings: tuple[Finding, ...]
 
 
 class CheckReport(Record, frozen=True, kw_only=True):
-    """Holds the findings for all images that were checked."""
+    """Holds the findings for all images and configs that were checked."""
 
-    ok: bool  # no finding is an error
+    ok: bool  # no finding fails
     images: tuple[ImageReport, ...]
+    configs: tuple[ImageReport, ...] = ()
+    strict: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,11 @@ class Rule:
         """Return a finding that says why the rule could not be checked."""
         return self._finding("not-checked", path, message, "")
 
+    def of_warning(self, text: str) -> Finding:
+        """Return a finding for a text that was meant for `Progress.warn`, with the hint that it ends in."""
+        message, _, hint = text.partition("\n  hint: ")
+        return self._finding(self.severity, "", message, printable(hint) or self.remedy)
+
     def _finding(self, severity: Severity, path: str, message: str, remedy: str) -> Finding:
         return Finding(
             rule=self.id,
@@ -77,3 +96,23 @@ class Rule:
             reason=self.reason,
             remedy=remedy,
         )
+
+
+class Collector(Progress):
+    """Keeps the warnings that it receives, so that they can count as findings, and passes notes on."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self.warnings: list[str] = []
+
+    def note(self, message: str) -> None:
+        """Pass the note on."""
+        self._progress.note(message)
+
+    def warn(self, message: str) -> None:
+        """Keep the warning."""
+        self.warnings.append(message)
+
+    def task(self, label: str) -> AbstractContextManager[Advance]:  # type: ignore[override]
+        """Pass the task on."""
+        return self._progress.task(label)

@@ -57,5 +57,7 @@ def _contested_paths(subjects: Sequence[Subject]) -> set[str]:
 
 def _stance(subject: Subject, contested: set[str]) -> Hashable:
     """Return all of an image, apart from its version, that can matter to another."""
-    claims = tuple((entry.path, entry.kind) for entry in subject.tree.values() if entry.path in contested)
+    claims = tuple(
+        (entry.path, entry.kind, entry.target) for entry in subject.tree.values() if entry.path in contested
+    )
     return subject.name, subject.architecture, tuple(subject.replaces), tuple(subject.waive.items()), claims

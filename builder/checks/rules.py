@@ -189,7 +189,7 @@ PATH_CONFLICT = declare(
     "path-conflict",
     "error",
     "where two extensions write one path, the one with the greater name silently wins",
-    "rename the file in one of them, or keep them on different nodes and in different project files",
+    "rename the file in one of them, or give them to different pools",
 )
 BUILTIN_CONFLICT = declare(
     "builtin-conflict",
@@ -214,4 +214,28 @@ CONTAINERD_SUPPORT = declare(
     "warning",
     "containerd's maintainers do not test this pair",
     "use a containerd extension in one of the recommended versions",
+)
+EMPTY_IMAGE = declare(
+    "empty-image",
+    "warning",
+    "the image gives a node nothing",
+    "give the recipe `sources`, or a `files/` folder, and check each `when`",
+)
+STRAY_FILE = declare(
+    "stray-file",
+    "warning",
+    "it is probably shipped by mistake",
+    "remove it from the recipe's folder",
+)
+ASSEMBLY = declare(
+    "assembly",
+    "warning",
+    "the image differs from what its sources hold",
+    "say in the recipe what is meant",
+)
+SBOM_GAP = declare(
+    "sbom-gap",
+    "warning",
+    "a scan of the image is incomplete, and does not say so",
+    "correct `license` or `purl` in the recipe",
 )

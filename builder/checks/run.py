@@ -32,17 +32,20 @@ def check_image(subject: Subject, host: Host, images: ImageSet = _ALONE) -> list
     node = Node(subject, host, images.related(subject), images)
     checks = (*(_OF_CONFIGS if subject.config else _OF_IMAGES), *_OF_BOTH)
     findings = [found for check in checks for found in check(node) if not node.is_anothers(found.path)]
+    findings += subject.found
     if subject.config:
         places = subject.config.places
-        findings = [replace(found, place=places.get(file_of(found.path), "")) for found in findings]
-    return _waived(findings, subject)
+        findings = [
+            replace(found, place=found.place or places.get(file_of(found.path), "")) for found in findings
+        ]
+    return waived(findings, subject.waive)
 
 
 def check_membership(
     subject: Subject, host: Host, others: Sequence[Subject], *, whole: bool
 ) -> list[Finding]:
     """Return the image's faults as one of a set. Only paths are read, never a file's content."""
-    return _waived(sets.check_set(Node(subject, host, others, _ALONE), whole), subject)
+    return waived(sets.check_set(Node(subject, host, others, _ALONE), whole), subject.waive)
 
 
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:
@@ -61,14 +64,15 @@ def require_known_rules(waive: Mapping[str, str], place: Place = NOWHERE) -> Non
             raise InputError(
                 f"the waiver of '{name}' has no reason",
                 place=place.at(name),
-                remedy="say why it is safe to ignore the rule for this image",
+                remedy="say why it is safe to ignore the rule here",
             )
 
 
-def _waived(findings: Iterable[Finding], subject: Subject) -> list[Finding]:
+def waived(findings: Iterable[Finding], waive: Mapping[str, str]) -> list[Finding]:
+    """Return the findings by severity, with those that could fail marked if their rule is waived."""
     return by_severity(
-        replace(finding, severity="waived", waiver=printable(subject.waive[finding.rule]))
-        if finding.rule in subject.waive and finding.severity != "not-checked"
+        replace(finding, severity="waived", waiver=printable(waive[finding.rule]))
+        if finding.rule in waive and finding.fails(strict=True)
         else finding
         for finding in findings
     )

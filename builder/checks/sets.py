@@ -9,7 +9,7 @@ from sysextctl.builder.checks import rules
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.subject import Node, Subject
 from sysextctl.hosts.requirements import unmet_requirements, versions_of
-from sysextctl.image.tree import Tree
+from sysextctl.image.tree import Entry, Tree
 
 # For each Kubernetes minor, the first recommended release of each containerd minor; the first entry also
 # stands for all later minors. From RELEASES.md in github.com/containerd/containerd, August 2026.
@@ -60,7 +60,12 @@ def check_builtins(node: Node) -> Iterator[Finding]:
 
 def _shared_paths(node: Node, other: Tree) -> list[str]:
     shared = (entry for entry in node.entries if entry.path in other)
-    return [entry.path for entry in shared if not entry.kind == other[entry.path].kind == "directory"]
+    return [entry.path for entry in shared if not _agree(entry, other[entry.path])]
+
+
+def _agree(one: Entry, other: Entry) -> bool:
+    """Return whether it makes no difference which of two entries wins."""
+    return one.kind == other.kind and one.kind in ("directory", "link") and one.target == other.target
 
 
 def _requirements(node: Node, whole: bool) -> Iterator[Finding]:

@@ -40,6 +40,7 @@ class Subject:
     overrides: Sequence[str] = ()
     waive: Mapping[str, str] = field(default_factory=dict)
     config: Config | None = None  # None for an image
+    found: Sequence[Finding] = ()  # while it was made or read, in what its files no longer show
 
     def shares_a_node_with(self, other: "Subject") -> bool:
         """Return whether one node could get both. It gets one version of each, and one architecture."""

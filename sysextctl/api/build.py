@@ -27,21 +27,14 @@ def build(
 
     Raises InputError for a wrong argument, recipe, project file, lock or key; DownloadError if a source
     cannot be fetched; VerificationError if one cannot be trusted; BuildError if the inputs do not make a
-    sound image; ToolError if a program such as mksquashfs is missing or fails; and OSError if a file cannot
-    be written. After any failure, `out` and the lock are as they were.
+    sound image, or under `strict` a doubtful one; ToolError if a program such as mksquashfs is missing or
+    fails; and OSError if a file cannot be written. After any failure, `out` and the lock are as they were.
     """
     workspace = Workspace.open(settings, project_required=not extensions)
     requests = workspace.requests(extensions)
     signing = Keys(project=workspace.project, folder=keys, passphrase=passphrase)
-    pipeline = make_pipeline(
-        workspace,
-        signing,
-        out=Path(out),
-        compression=compression,
-        format=format,
-        whole_project=not extensions,
-    )
-    return build_and_lock(workspace, requests, pipeline, locked=locked)
+    pipeline = make_pipeline(workspace, signing, out=Path(out), compression=compression, format=format)
+    return build_and_lock(workspace, requests, pipeline, locked=locked, whole=not extensions)
 
 
 def lock(

@@ -8,6 +8,8 @@ import click
 import sysextctl
 from sysextctl.base.files import human_size
 from sysextctl.cli.options import (
+    CHECKS,
+    WORKSPACE,
     extensions_argument,
     json_option,
     keys_option,
@@ -42,13 +44,13 @@ from sysextctl.cli.output import comma_separated, examples, print_json, print_ta
     help="verity: a disk image with a signed hash tree.  [default: the project file's, else squashfs]",
 )
 @locked_option
-@with_settings()
+@with_settings(*WORKSPACE, *CHECKS)
 @json_option
 def build_command(as_json: bool, **arguments: Any) -> None:
     """Build images, and sign them if there are keys.
 
     Builds the named extensions, or all of the project file, and locks what is not locked yet. An image
-    whose inputs have not changed is left as it is.
+    whose inputs have not changed is left as it is, but is judged again.
     """
     built = sysextctl.build(**arguments)
     if as_json:

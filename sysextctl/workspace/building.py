@@ -14,7 +14,9 @@ from sysextctl.builder.recipe.catalog import RECIPE_FILE, folder_of
 from sysextctl.builder.recipe.request import Request
 from sysextctl.builder.resolve.changes import Change, compare
 from sysextctl.project.model import Format
+from sysextctl.workspace.hosts import find_standard
 from sysextctl.workspace.keys import Keys
+from sysextctl.workspace.meetings import meetings
 from sysextctl.workspace.workspace import Workspace
 
 
@@ -48,7 +50,6 @@ def make_pipeline(
     out: Path,
     compression: str,
     format: Format | None,
-    whole_project: bool,
 ) -> Pipeline:
     """Return the pipeline that packs and signs the project's images.
 
@@ -75,15 +76,16 @@ def make_pipeline(
         signer=signer,
         verity_key=verity_key,
         progress=workspace.settings.progress,
-        whole_project=whole_project,
+        standard=find_standard(workspace.settings, workspace.project),
     )
 
 
 def build_and_lock(
-    workspace: Workspace, requests: Sequence[Request], pipeline: Pipeline, *, locked: bool
+    workspace: Workspace, requests: Sequence[Request], pipeline: Pipeline, *, locked: bool, whole: bool
 ) -> list[BuiltImage]:
     """Build the requests and then, unless `locked`, add what they pinned to the lock.
 
+    They are `whole` if they are all of the project.
     Raises InputError, DownloadError, VerificationError, BuildError or ToolError.
     """
     warn = workspace.settings.progress.warn
@@ -94,8 +96,9 @@ def build_and_lock(
                 f"{folder_of(recipe)}\n  hint: copy that recipe into it, or remove it"
             )
     resolution = workspace.resolver(locked=locked).resolve(requests)
+    nodes = meetings(workspace, resolution, pipeline.out, whole=whole)
     if locked:
-        return pipeline.build(resolution.plans)
+        return pipeline.build(resolution.plans, nodes=nodes)
 
     def add_to_lock() -> None:
         entries = resolution.entries
@@ -104,7 +107,7 @@ def build_and_lock(
             warn(f"{workspace.lock_path} changed during the build; build again to get what it now pins")
 
     # Locking last keeps a mistyped digest from sticking.
-    return pipeline.build(resolution.plans, add_to_lock)
+    return pipeline.build(resolution.plans, add_to_lock, nodes)
 
 
 def lock_extensions(

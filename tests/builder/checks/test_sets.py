@@ -85,7 +85,8 @@ def test_a_project_is_one_set_even_if_part_of_it_is_up_to_date(run, recipe):
     run("build")
     recipe("b", TOOL)
     assert "is in b too [path-conflict]" in run("build", status=1).stderr
-    run("build", "b")
+    run("build", "b", "--out", "job")
+    Path("job/b").rename("dist/b")
     assert "[path-conflict]" in run("check", status=1).stdout
     recipe("b", TOOL, waive={"path-conflict": "they go to different nodes"})
     run("build")
