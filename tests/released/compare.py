@@ -23,6 +23,9 @@ def breaks(old, new, path=()):
 def _parameter_breaks(old, new, path):
     # A required parameter may become optional, so `required` is judged apart from the other facts.
     facts = {name: {k: v for k, v in found.items() if k != "required"} for name, found in old.items()}
+    for name in facts.keys() & new.keys():
+        if new[name].get("repeatable") and not facts[name].get("repeatable") and "default" in facts[name]:
+            facts[name]["default"] = f"[{facts[name]['default']}]"  # the same, as a list of one
     yield from breaks(facts, new, path)
     for name, found in new.items():
         if found["required"] and not old.get(name, {}).get("required"):

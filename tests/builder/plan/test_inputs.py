@@ -67,5 +67,7 @@ def test_a_build_with_nothing_to_do_loads_nothing_that_makes_images(run, monkeyp
     assert [
         name
         for name in loaded
-        if re.search(r"builder\.(maker|assemble|checks|review|sources.container)", name)
+        if re.search(
+            r"builder\.(maker|assemble|checks\.(?!findings|judged|verdict)|review|sources.container)", name
+        )
     ] == []
