@@ -51,7 +51,7 @@ OUTSIDE_USR = declare(
     "outside-usr",
     "error",
     "only usr/ and opt/ merge, so nodes never see anything else",
-    "move it below /usr; copy it out with a unit or tmpfiles.d if it must be elsewhere",
+    "move it below /usr; or list it under `defaults` if it is in /etc, or `folders` if it is a folder",
 )
 OPT = declare(
     "opt",

@@ -35,6 +35,7 @@ def assemble(
     Raises InputError for a wrong setting or snippet, and where two parts disagree.
     """
     project = plan.project
+    _require_room_for_updates(plan)
     parts = [image_config(plan, units_only=units_only), update_config(plan), trust_config(plan, progress)]
     reserved = {}
     if units_only or plan.pin == "signature":
@@ -64,6 +65,19 @@ def assemble(
     check_disks(config)
     _warn_of_unmounted_images(config, plan, progress)
     return config
+
+
+def _require_room_for_updates(plan: NodePlan) -> None:
+    """Raise InputError if updates are on and an image has files in /opt, which its merge makes read-only."""
+    for choice in plan.choices if plan.project.node.updates != "off" else ():
+        if any("opt" in image.waive for image in choice.images.values()):
+            raise InputError(
+                f"{choice.name} waives the rule `opt`; once it is merged, {store_folder(choice.name)} and "
+                "all else in /opt is read-only, so no extension of this node could be updated",
+                place=plan.project.place.at("node", "updates"),
+                remedy="install it below /usr, with a tmpfiles.d line that links to it from /opt, and remove "
+                "the waiver; or set `updates: off`",
+            )
 
 
 def _compare_cgroup_drivers(

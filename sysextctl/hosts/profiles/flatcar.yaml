@@ -131,6 +131,7 @@ implied:
         sys-process/procps: free top vmstat watch
       /usr/sbin:
         dev-util/bpftool: bpftool
+        net-analyzer/tcpdump: tcpdump
         net-firewall/iptables: ip6tables-restore ip6tables-save
         net-fs/cifs-utils: mount.cifs
         net-fs/nfs-utils: exportfs mount.nfs mount.nfs4 rpc.statd showmount
