@@ -3,23 +3,24 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from sysextctl.image.paths import resolve
+from sysextctl.image.paths import Lookup, Resolved, resolve
 from sysextctl.image.systemd.lines import BLANKS, BOM, is_readable, numbered_lines, text_of
-from sysextctl.image.tree import Entry
+from sysextctl.image.tree import Entry, Tree
 
 UNIT_FOLDERS = ("/usr/local/lib/systemd/system", "/usr/lib/systemd/system")
-NODE_UNIT_FOLDERS = ("/etc/systemd/system", *UNIT_FOLDERS)  # the first that has a name wins
+ETC_UNITS = "/etc/systemd/system"
+NODE_UNIT_FOLDERS = (ETC_UNITS, *UNIT_FOLDERS)  # the first that has a name wins
 LINK_SETTINGS = {"wants": "Wants", "requires": "Requires", "upholds": "Upholds"}
 TRUE = ("1", "yes", "y", "true", "t", "on")
 FALSE = ("0", "no", "n", "false", "f", "off")
 
 _TYPES = "service|socket|timer|path|target|mount|automount|slice|swap"
 _UNIT_PATH = re.compile(
-    rf"(?P<folder>{'|'.join(NODE_UNIT_FOLDERS)})/(?P<unit>[^/]+\.(?:{_TYPES})|(?:{_TYPES})(?=\.d/))"
+    rf"(?:{'|'.join(NODE_UNIT_FOLDERS)})/(?P<unit>[^/]+\.(?:{_TYPES})|(?:{_TYPES})(?=\.d/))"
     r"(?:\.d/(?P<drop_in>[^/.][^/]*\.conf)|\.(?P<relation>wants|requires|upholds)/(?P<other>[^/]+))?"
 )
 _EXEC_KEYS = [
@@ -29,7 +30,13 @@ _EXEC_KEYS = [
 _WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\\.|\S)++""")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 # An empty assignment clears other lists, but not these.
-_NEVER_RESET = ("Wants", "Requires", "Requisite", "BindsTo", "Upholds", "OnFailure", "OnSuccess")
+NEVER_RESET = (
+    *("Wants", "Requires", "Requisite", "BindsTo", "Upholds", "OnFailure", "OnSuccess"),
+    *("After", "Before", "Conflicts", "PartOf"),
+)
+
+Children = Callable[[str], Iterable[str]]
+"""The names in a folder."""
 
 
 class Setting(NamedTuple):
@@ -61,10 +68,11 @@ class Unit:
     """Holds the settings that a unit has after its drop-ins."""
 
     name: str
-    path: str = ""  # of its own file; empty for an instance, an alias, and a unit from elsewhere
+    path: str = ""  # of its own file; empty for an instance, an alias, and a file that cannot be read
     masked: bool = False
     files: list[Entry] = field(default_factory=list)  # its own or its template's file, then the drop-ins
     settings: dict[tuple[str, str], list[Setting]] = field(default_factory=dict)
+    assigned: list[tuple[str, str]] = field(default_factory=list)  # each key and its place, in order
     bad_header: str = ""  # the place of a section header without its ], which ends the reading of a file
 
     @property
@@ -90,6 +98,10 @@ class Unit:
     def last(self, section: str, key: str) -> str:
         """Return the value that counts for a key, or an empty string if it is not set."""
         return next((setting.value for setting in reversed(self.all(section, key))), "")
+
+    def last_place(self, *keys: str) -> str:
+        """Return the last line that sets or clears one of these keys, or else the unit's first file."""
+        return next((place for key, place in reversed(self.assigned) if key in keys), self.files[0].path)
 
     def names(self, section: str, *keys: str) -> list[Setting]:
         """Return each word of the settings that list units."""
@@ -138,59 +150,84 @@ class Unit:
                 break
             if kind != "assignment":
                 continue
+            self.assigned.append((key, f"{entry.path}:{number}"))
             values = self.settings.setdefault((section, key), [])
             if value:
                 values.append(Setting(value, f"{entry.path}:{number}"))
-            elif key not in _NEVER_RESET:
+            elif key not in NEVER_RESET:
                 values.clear()
+
+
+def unit_of(path: str) -> str:
+    """Return the name of the unit whose file or drop-in this is, or `service` for `service.d`, or nothing."""
+    parts = _UNIT_PATH.fullmatch(path)
+    return parts["unit"] if parts and not parts["relation"] else ""
 
 
 def is_unit_file(path: str) -> bool:
     """Return whether the path is that of a unit or a drop-in."""
-    parts = _UNIT_PATH.fullmatch(path)
-    return parts is not None and not parts["relation"]
+    return bool(unit_of(path))
 
 
-def read_units(files: Mapping[str, Entry], folders: Sequence[str] = UNIT_FOLDERS) -> dict[str, Unit]:
-    """Return, by name, the units that these files define or add to.
-
-    A unit file or a drop-in hides one of the same name in a later folder.
-    """
-    found = [parts for path in files if (parts := _UNIT_PATH.fullmatch(path)) and parts["folder"] in folders]
-    units = {parts["unit"]: Unit(parts["unit"]) for parts in found if "." in parts["unit"]}
-    drop_ins: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for parts in found:
-        if parts["drop_in"]:
-            drop_ins[parts["folder"], parts["unit"]][parts["drop_in"]] = parts[0]
-        elif parts["relation"] and files[parts[0]].kind == "link" and files[parts[0]].target != "/dev/null":
-            key = ("Unit", LINK_SETTINGS[parts["relation"]])
-            units[parts["unit"]].settings.setdefault(key, []).append(Setting(parts["other"], parts[0]))
-    for unit in units.values():
-        _read_unit_file(unit, files, folders)
-        sources = [(folder, name) for folder in folders for name in _drop_in_names(unit.name)]
-        sources += ((folder, unit.type) for folder in folders)
-        paths = {name: path for source in reversed(sources) for name, path in drop_ins[source].items()}
-        for _, path in sorted(paths.items()):
-            if (entry := _followed(files, path)) and entry.kind == "file":
-                unit.read(entry)
-    return units
+def units_touched(paths: Iterable[str]) -> list[str]:
+    """Return the names of the units that these paths define, mask or add to."""
+    names = (parts["unit"] for path in paths if (parts := _UNIT_PATH.fullmatch(path)))
+    return list(dict.fromkeys(name for name in names if "." in name))
 
 
-def _read_unit_file(unit: Unit, files: Mapping[str, Entry], folders: Sequence[str]) -> None:
-    candidates = (f"{folder}/{name}" for name in (unit.name, template_of(unit.name)) for folder in folders)
-    path = next((path for path in candidates if path in files), "")
-    entry = _followed(files, path) if path else None
-    if entry is None or entry.kind != "file":
-        unit.masked = bool(path) and files[path].target == "/dev/null"
-    elif is_readable(entry) and not entry.size:
+def read_units(tree: Tree) -> dict[str, Unit]:
+    """Return, by name, the units that an image ships or adds to, as if there were no other files."""
+    children = defaultdict(list)
+    paths = [path for path in tree if path.startswith(UNIT_FOLDERS)]
+    for path in paths:
+        children[posixpath.dirname(path)].append(posixpath.basename(path))
+
+    def lookup(path: str) -> Entry | None:
+        return None if path == ETC_UNITS else tree.get(path)
+
+    return {name: merged_unit(lookup, children.__getitem__, name) for name in units_touched(paths)}
+
+
+def unit_file(lookup: Lookup, name: str) -> Resolved:
+    """Find the file of a unit, or else of its template. The path of a unit that links there is /dev/null."""
+    return _find(lookup, name)[1]
+
+
+def merged_unit(lookup: Lookup, children: Children, name: str) -> Unit:
+    """Return a unit with its drop-ins and links applied. A file hides one of its name in a later folder."""
+    unit = Unit(name)
+    path, (target, main, _) = _find(lookup, name)
+    if target == "/dev/null" or (main and is_readable(main) and not main.size):
         unit.masked = True
-    elif posixpath.basename(entry.path) == posixpath.basename(path):  # else an alias
-        unit.path = path if posixpath.basename(path) == unit.name else ""
-        unit.read(entry)
+    elif main and main.kind == "file" and posixpath.basename(target) == posixpath.basename(path):
+        unit.path = path if posixpath.basename(path) == name and is_readable(main) else ""
+        unit.read(main)
+
+    def within(ending: str) -> list[str]:
+        owners = [f"{folder}/{each}" for folder in NODE_UNIT_FOLDERS for each in _drop_in_names(name)]
+        owners += (f"{folder}/{unit.type}" for folder in NODE_UNIT_FOLDERS)
+        folders = [f"{owner}.{ending}" for owner in reversed(owners)]
+        paths = {child: f"{folder}/{child}" for folder in folders for child in children(folder)}
+        return [paths[child] for child in sorted(paths) if not child.startswith(".")]
+
+    for path in within("d"):
+        if path.endswith(".conf") and (entry := resolve(lookup, path).entry) and entry.kind == "file":
+            unit.read(entry)
+    for relation, key in LINK_SETTINGS.items():
+        for path in within(relation):
+            if isinstance(link := lookup(path), Entry) and link.kind == "link" and link.target != "/dev/null":
+                unit.settings.setdefault(("Unit", key), []).append(Setting(posixpath.basename(path), path))
+    return unit
 
 
-def _followed(files: Mapping[str, Entry], path: str) -> Entry | None:
-    return resolve(files.get, path).entry if files[path].kind == "link" else files[path]
+def _find(lookup: Lookup, name: str) -> tuple[str, Resolved]:
+    """Return the first path that has the unit or its template, and where that path leads."""
+    for each in dict.fromkeys((name, template_of(name))):
+        for folder in NODE_UNIT_FOLDERS:
+            found = resolve(lookup, f"{folder}/{each}")
+            if found.entry or found.path == "/dev/null":
+                return f"{folder}/{each}", found
+    return "", Resolved(name, None, found.certain)
 
 
 def _drop_in_names(name: str) -> list[str]:
@@ -198,7 +235,7 @@ def _drop_in_names(name: str) -> list[str]:
     stem, _, ending = name.rpartition(".")
     stem = stem.partition("@")[0]
     prefixes = [f"{stem[: dash.end()]}.{ending}" for dash in re.finditer("(?<=.)-", stem)]
-    return [name, template_of(name), *reversed(prefixes)]
+    return list(dict.fromkeys([name, template_of(name), *reversed(prefixes)]))
 
 
 def template_of(name: str) -> str:
@@ -215,6 +252,11 @@ def programs(command_line: str) -> Iterator[tuple[str, str]]:
             program = bare.lstrip("@-:+!|")
             yield bare.removesuffix(program), program
         first = word == ";"
+
+
+def words(text: str) -> list[str]:
+    """Return the words of a command line or a list, without their quotes."""
+    return [_QUOTED.sub(lambda part: part[0][1:-1], word) for word in _WORD.findall(text)]
 
 
 def has_open_quote(command_line: str) -> bool:

@@ -37,9 +37,9 @@ class Rejected(NamedTuple):
     cause: str
 
 
-def is_readable(entry: Entry) -> bool:
+def is_readable(entry: Entry | None) -> bool:
     """Return whether a file's bytes are at hand. A host's file or a download is known by name only."""
-    return entry.content is not None or entry.opener is not None
+    return entry is not None and entry.kind == "file" and bool(entry.content or entry.opener)
 
 
 def text_of(entry: Entry) -> str:

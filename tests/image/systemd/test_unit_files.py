@@ -4,7 +4,7 @@ import io
 import re
 
 from sysextctl.image.tree import Entry, Tree
-from sysextctl.image.unit_files import NODE_UNIT_FOLDERS, read_units
+from sysextctl.image.unit_files import merged_unit, units_touched
 from tests.support.real_systemd import Systemd
 
 ETC, USR = "/etc/systemd/system", "/usr/lib/systemd/system"
@@ -15,7 +15,12 @@ def file(path, text):
 
 
 def units(*entries):
-    return read_units(Tree(entries), NODE_UNIT_FOLDERS)
+    tree = Tree(entries)
+
+    def children(folder):
+        return [path.rpartition("/")[2] for path in tree if path.rpartition("/")[0] == folder]
+
+    return {name: merged_unit(tree.get, children, name) for name in units_touched(tree)}
 
 
 def test_files_apply_in_the_order_in_which_systemd_reads_them(tool, tmp_path):
@@ -49,7 +54,7 @@ def test_a_unit_may_be_masked_or_known_by_name_only():
     assert {name: (unit.masked, bool(unit.path), unit.is_whole) for name, unit in found.items()} == {
         "linked.service": (True, False, False),
         "emptied.service": (True, False, False),
-        "listed.service": (False, True, False),
+        "listed.service": (False, False, False),
         "foreign.service": (False, False, False),
     }
 
