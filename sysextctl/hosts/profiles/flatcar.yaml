@@ -199,8 +199,19 @@ implied:
         sys-libs/readline: libreadline.so.8
         sys-libs/zlib: libz.so.1
       /usr/lib/systemd/system:
+        app-admin/etcd-wrapper: etcd-member.service
+        app-admin/flannel-wrapper: flanneld.service flannel-docker-opts.service
+        app-admin/locksmith: locksmithd.service
         app-emulation/qemu-guest-agent: qemu-guest-agent.service
+        coreos-base/afterburn: coreos-metadata.service
+        coreos-base/update_engine: update-engine.service
         net-misc/openssh: sshd.service sshd.socket
+        sys-apps/systemd: >-
+          final.target local-fs-pre.target nss-user-lookup.target remote-fs-pre.target time-set.target
+          umount.target systemd-journald.socket systemd-networkd-wait-online.service
+          systemd-timesyncd.service systemd-udev-settle.service systemd-udev-trigger.service
+      /usr/lib/udev:
+        sys-apps/systemd: ata_id cdrom_id scsi_id
       /usr/lib/udev/rules.d:
         app-emulation/qemu-guest-agent: 99-qemu-guest-agent.rules
   - source: The Makefile of github.com/flatcar/init at 3298243

@@ -14,7 +14,7 @@ def test_a_unit_has_the_drop_ins_of_every_layer_in_the_order_of_their_names():
 
     unit = node(written, own, peer).units["a@x.service"]
 
-    assert unit.path == f"{USR}/a@.service"
+    assert unit.files[0].path == f"{USR}/a@.service"
     assert [setting.value for setting in unit.all("Service", "Nice")] == ["1", "2", "3"]
 
 

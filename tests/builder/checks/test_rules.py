@@ -160,12 +160,12 @@ ON_THE_PROFILE = [
     *(
         (
             "error unit-invalid",
-            runs() | {f"{UNITS}a.{kind}": f"[Unit]\n{line}\n"},
+            runs() | {f"{UNITS}a.{kind}": f"[{kind.title()}]\n#{line}\n"},
             runs() | {f"{UNITS}a.{kind}": f"[{kind.title()}]\n{line}\n"},
         )
         for kind, line in (("timer", "OnBootSec=1"), ("socket", "ListenStream=1"), ("path", "PathExists=/a"))
     ),
-    ("error unit-invalid", service("execstart=/bin/sh"), service("RemainAfterExit=yes", "ExecStop=/bin/sh")),
+    ("error unit-invalid", service("Nice=5"), service("RemainAfterExit=yes", "ExecStop=/bin/sh")),
     (
         "error unit-invalid",
         runs() | {SERVICE + ".d/b.conf": "[Service]\nExecStart=/bin/true"},
