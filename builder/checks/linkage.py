@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -10,6 +10,7 @@ from sysextctl.base.errors import abridged
 from sysextctl.builder.checks import rules
 from sysextctl.builder.checks.findings import Finding, Rule
 from sysextctl.builder.checks.subject import Node
+from sysextctl.hosts.host import Numbers
 from sysextctl.image.elf import Elf, ElfError, glibc_release
 from sysextctl.image.paths import Resolved, is_below, search
 from sysextctl.image.tree import Entry
@@ -17,6 +18,10 @@ from sysextctl.image.tree import Entry
 _NOT_FOR_THE_CPU = ("/usr/lib/debug", "/usr/lib/firmware")
 _PORTABLE_MACHINES = ("bpf", "none")
 _ENV_OPTIONS_WITH_VALUE = ("-u", "--unset", "-C", "--chdir", "-a", "--argv0")
+_NAMED_FOR_RELEASES = {
+    "systemd": r"(?:LIBSYSTEMD|LIBUDEV)_([0-9]{3})",
+    "util-linux": r"(?:MOUNT|BLKID|UUID)_([0-9])[._]([0-9]{1,3})",
+}
 _SHEBANG_BYTES = 256  # all that Linux reads
 
 
@@ -113,29 +118,44 @@ class _Load:
 
     def _symbol_versions(self, user: Entry, elf: Elf) -> Iterator[Finding]:
         rule, host = rules.ELF_SYMBOL_VERSION, self._node.host
-        glibc, unknown = list[str](), list[str]()
+        needed, unknown = defaultdict[str, list[tuple[Numbers, str]]](list), list[str]()
+        has = {"glibc": host.glibc, "systemd": host.systemd, "util-linux": host.util_linux}
         for name, versions in elf.version_needs.items():
             if not (library := self._libraries.get(name)):
                 continue
             provider = self._node.elf(library)
             if not isinstance(provider, Elf):
-                glibc += filter(glibc_release, versions)
-                unknown += (version for version in versions if not glibc_release(version))
+                for version in versions:
+                    project, release = _origin(version)
+                    if project:
+                        needed[project].append((release, version))
+                    else:
+                        unknown.append(version)
                 continue
             lacking = sorted(set(versions) - provider.version_definitions)
             if lacking and provider.version_definitions:  # the loader lets a library without versions pass
                 yield rule.broken(user.path, f"needs {abridged(lacking, 3)}, which {library.path} lacks")
-        if newest := max(glibc, key=glibc_release, default=""):
-            if host.glibc and glibc_release(newest) > host.glibc:
-                yield rule.broken(
-                    user.path, f"needs {newest}, but the host has glibc {'.'.join(map(str, host.glibc))}"
-                )
-            elif not host.glibc:
+        for project, releases in needed.items():
+            release, newest = max(releases)
+            if not has[project]:
                 unknown.append(newest)
+            elif release > has[project]:
+                present = ".".join(map(str, has[project]))
+                yield rule.broken(user.path, f"needs {newest}, but the host has {project} {present}")
         if unknown:
             yield rule.unchecked(
                 user.path, f"needs {abridged(unknown, 3)}; {host.name} does not say what the host has"
             )
+
+
+def _origin(version: str) -> tuple[str, Numbers]:
+    """Return the project and the release that brought a symbol version, if its name tells."""
+    if release := glibc_release(version):
+        return "glibc", release
+    for project, pattern in _NAMED_FOR_RELEASES.items():
+        if found := re.fullmatch(pattern, version):
+            return project, tuple(map(int, found.groups()))
+    return "", ()
 
 
 def _expanded(folders: Sequence[str], user: Entry) -> list[str]:

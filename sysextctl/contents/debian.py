@@ -67,6 +67,26 @@ def debian_packages(components: Sequence[Component], controls: Mapping[str, str]
     return packages
 
 
+def package_purl(
+    name: str, version: str, architecture: str, *, codename: str | None, stated: str | None, is_first: bool
+) -> str | None:
+    """Return the purl of one package of an `apt` source, whose `codename` is known if it is Debian's.
+
+    A `stated` purl of the type deb gives all packages its distribution. Any other is the first package's.
+    """
+    purl = parse_purl(stated)
+    if stated and (not purl or purl.type != "deb"):
+        if is_first or not codename:
+            return stated if is_first else str(PackageURL("generic", None, name))
+        purl = None
+    if not purl and not codename:
+        return None
+    qualifiers = {"distro": f"debian-{_CODENAMES.get(codename, codename)}"} if codename else {}
+    qualifiers |= purl.qualifiers if purl and isinstance(purl.qualifiers, dict) else {}
+    vendor = purl.namespace if purl else "debian"
+    return str(PackageURL("deb", vendor, name, version, qualifiers | {"arch": architecture}))
+
+
 def upstream_version(version: str) -> str:
     """Return upstream's part of a Debian version: `10.0.2` for `1:10.0.2+ds-1`, and `2-rc1` for `2~rc1-1`."""
     upstream = re.sub(r"^[0-9]+:|-[^-]*$", "", version).rpartition("really")[2]

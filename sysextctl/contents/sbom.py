@@ -161,9 +161,9 @@ def _system(distribution: Distribution) -> _Json:
 
 
 def _component(component: Component, own: Sequence[Module]) -> _Json:
-    package = _package(
-        _id(COMPONENT_ID, component.name), component.name, component.version, "APPLICATION", component.digest
-    )
+    identifier = _id(COMPONENT_ID, component.name)
+    component = replace(component, name=posixpath.basename(component.name))  # a package is SOURCE/PACKAGE
+    package = _package(identifier, component.name, component.version, "APPLICATION", component.digest)
     package |= {"downloadLocation": component.url} if component.url else {}
     return package | _licence(component.license) | _component_purl(component, own)
 

@@ -43,6 +43,7 @@ class Host:
     release: Mapping[str, str | None] = field(default_factory=dict)  # os-release; None is an unknown value
     systemd: Numbers = ()
     glibc: Numbers = ()
+    util_linux: Numbers = ()
     cached_library_folders: tuple[str, ...] = ("/usr/local/lib64", "/usr/local/lib", "/usr/lib")
     builtins: tuple[BuiltIn, ...] = ()
     implied: frozenset[str] = frozenset()  # paths that are inferred, so that covering one is only a warning

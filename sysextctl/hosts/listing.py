@@ -45,6 +45,7 @@ def load_listing(path: Path, *, name: str = "", version: str | None = None) -> H
     systemd = re.search(rf"^sys-apps/systemd-{_NUMBERS}", packages, re.M) or re.search(
         rf"/libsystemd-shared-{_NUMBERS}", text
     )
+    util_linux = re.search(rf"^sys-apps/util-linux-{_NUMBERS}", packages, re.M)
     return Host(
         name=name or str(path),
         lookup=tree.get,
@@ -52,6 +53,7 @@ def load_listing(path: Path, *, name: str = "", version: str | None = None) -> H
         release={**flatcar_release(), "VERSION_ID": version},
         systemd=numbers(systemd[1]) if systemd else (),
         glibc=numbers(glibc[1]) if glibc else (),
+        util_linux=numbers(util_linux[1]) if util_linux else (),
         builtins=tuple(b for b in flatcar_builtins({}) if f"/usr/share/flatcar/sysext/{b.name}.raw" in tree),
         accounts=_accounts(tree),
         etc=functools.partial(default_etc, tree.get),

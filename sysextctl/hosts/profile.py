@@ -55,6 +55,7 @@ class _Profile(_Facts, frozen=True, kw_only=True):
     release: dict[str, str] = {}
     systemd: str = ""
     glibc: str = ""
+    util_linux: str = ""
     absent: tuple[str, ...] = ()
     builtins: dict[str, Files] = {}
     builtin_versions: dict[str, str] = {}
@@ -92,6 +93,7 @@ def load_profile(name: str, architecture: Arch | None) -> Host:
         release=common.release | own.release,
         systemd=numbers(own.systemd),
         glibc=numbers(own.glibc),
+        util_linux=numbers(own.util_linux),
         builtins=flatcar_builtins(own.builtin_versions),
         implied=frozenset(implied.keys() - stated.keys()),
         accounts=_accounts(*common.implied, *own.implied),
