@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -16,7 +17,7 @@ from sysextctl.base.stored import Record, decode_stored, encode_stored
 from sysextctl.base.versions import in_range, is_partial, is_version, sort_key
 
 LOCK_FILE = "sysext.lock"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only a lock that has packages needs it; any other stays readable for earlier releases
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -28,11 +29,14 @@ class Download(Record, frozen=True, kw_only=True, omit_defaults=True):
     url: str  # upstream's, never a mirror's
     digest: _Digest
     # What vouched for the digest: `recipe`, `checksums`, `github`, `registry` or `first-use`; or upstream's
-    # signature, `openpgp` or `cosign`.
+    # signature, `openpgp` or `cosign`; or `apt`, for an archive's signed index.
     trust: str
     signer: str | None = None  # that signature's fingerprint or identity
     issuer: str | None = None  # who vouched for that identity; older releases did not record it
     unchecked: str | None = None  # why a signature that the recipe names was not checked
+    package: str | None = None  # its name in a Debian archive
+    version: str | None = None  # that package's version
+    selection: str | None = None  # on a source's first package, a digest of the keys that chose them all
 
 
 class LockedSource(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -41,19 +45,38 @@ class LockedSource(Record, frozen=True, kw_only=True, omit_defaults=True):
     revision: int | None = None  # the extension's highest revision that may have been built with this version
     first_locked_as: str | None = None  # another version, for which the same fixed address was locked
     downloads: dict[Arch, Download] = {}
+    packages: dict[Arch, tuple[Download, ...]] = {}
+
+    def __post_init__(self) -> None:
+        if not all(each.package and each.version for listed in self.packages.values() for each in listed):
+            raise ValueError("a package has no name or no version")
 
     @classmethod
     def of(
         cls, version: str, follows: str | None, downloads: Mapping[Arch, tuple[Download, ...]]
     ) -> "LockedSource":
-        """Return the entry for these downloads. Raises ValueError unless each architecture has just one."""
-        if any(len(each) != 1 for each in downloads.values()):
-            raise ValueError(f"lock format {FORMAT_VERSION} holds one download for each architecture")
-        return cls(version=version, follows=follows, downloads={a: each[0] for a, each in downloads.items()})
+        """Return the entry for these downloads. It raises as `holding` does."""
+        return cls(version=version, follows=follows).holding(downloads)
+
+    def holding(self, downloads: Mapping[Arch, tuple[Download, ...]]) -> "LockedSource":
+        """Return this entry with other downloads. Raises ValueError for several that are not packages."""
+        files, packages = {}, {}
+        for arch, listed in downloads.items():
+            if listed and listed[0].package:
+                packages[arch] = listed
+            elif len(listed) == 1:
+                files[arch] = listed[0]
+            else:
+                raise ValueError("apart from packages, a lock holds one download for each architecture")
+        return replace(self, downloads=files, packages=packages)
+
+    def by_architecture(self) -> dict[Arch, tuple[Download, ...]]:
+        """Return the downloads of each architecture that is locked."""
+        return {arch: (download,) for arch, download in self.downloads.items()} | self.packages
 
     def downloads_for(self, arch: Arch) -> tuple[Download, ...]:
         """Return the downloads that are locked for an architecture."""
-        return (self.downloads[arch],) if arch in self.downloads else ()
+        return self.by_architecture().get(arch, ())
 
     def next_revision(self, revision: int) -> int | None:
         """Return what `revision` must rise to if this source changes, or None if it has risen already."""
@@ -75,7 +98,7 @@ class LockedExtension(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Lock(Record, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     extensions: dict[str, LockedExtension] = {}
 
     def resolved(self, name: str, request: str) -> str | None:
@@ -91,8 +114,8 @@ class Lock(Record, frozen=True, kw_only=True):
         for name, extension in self.extensions.items():
             for version, sources in extension.versions.items():
                 for source_name, source in sources.items():
-                    for arch, download in source.downloads.items():
-                        yield name, version, source_name, arch, download
+                    for arch, downloads in source.by_architecture().items():
+                        yield from ((name, version, source_name, arch, each) for each in downloads)
 
     def merged(self, *newer: "Lock") -> "Lock":
         """Return all these locks' entries. Raises VerificationError if they give a download other bytes."""
@@ -110,6 +133,16 @@ class Lock(Record, frozen=True, kw_only=True):
     def holds(self, entries: "Lock") -> bool:
         """Return whether this lock has all the versions and digests of `entries`."""
         return _requests(entries).items() <= _requests(self).items() and _digests(entries) <= _digests(self)
+
+
+def component_name(source: str, package: str | None) -> str:
+    """Return the name under which an index lists a source, or one of its packages."""
+    return f"{source}/{package}" if package else source
+
+
+def source_of(component: str) -> str:
+    """Return the source to which a component belongs."""
+    return component.partition("/")[0]
 
 
 def _requests(lock: Lock) -> dict[tuple[str, str], str]:
@@ -145,7 +178,10 @@ def _assembled(
     for (name, version, source_name), source in sources.items():
         versions[name].setdefault(version, {})[source_name] = source
     names = dict.fromkeys([*versions, *asked])
-    return Lock(extensions={n: LockedExtension(requests=asked[n], versions=versions[n]) for n in names})
+    return Lock(
+        format_version=2 if any(source.packages for source in sources.values()) else 1,
+        extensions={n: LockedExtension(requests=asked[n], versions=versions[n]) for n in names},
+    )
 
 
 def _merged_source(old: LockedSource | None, new: LockedSource) -> LockedSource:
@@ -155,7 +191,7 @@ def _merged_source(old: LockedSource | None, new: LockedSource) -> LockedSource:
         if (before := old.downloads.get(arch)) and before.url == download.url:
             require_unchanged(before, download.digest)
     revision = max((each.revision for each in (old, new) if each.revision is not None), default=None)
-    return replace(new, revision=revision, downloads=old.downloads | new.downloads)
+    return replace(new, revision=revision).holding(old.by_architecture() | new.by_architecture())
 
 
 def require_unchanged(before: Download, digest: str) -> None:
@@ -232,16 +268,26 @@ def _combined_source(base: LockedSource | None, ours: LockedSource, theirs: Lock
         if base and base.version in (ours.version, theirs.version):  # only one side has moved it
             return theirs if ours.version == base.version else ours
         raise _contradiction(f"version {theirs.version} of a source", ours.version)
-    before = base.downloads if base and base.version == ours.version else {}
-    downloads = _combined(before, ours.downloads, theirs.downloads, _combined_download)
-    return replace(_merged_source(replace(theirs, downloads={}), ours), downloads=downloads)
+    before = base.by_architecture() if base and base.version == ours.version else {}
+    downloads = _combined(before, ours.by_architecture(), theirs.by_architecture(), _combined_downloads)
+    return _merged_source(theirs.holding({}), ours).holding(downloads)
 
 
-def _combined_download(_: Download | None, ours: Download, theirs: Download) -> Download:
-    if ours.url != theirs.url:
-        raise _contradiction(theirs.url, ours.url)
-    require_unchanged(theirs, ours.digest)
-    return ours if ours.signer else theirs
+def _combined_downloads(
+    _: tuple[Download, ...] | None, ours: tuple[Download, ...], theirs: tuple[Download, ...]
+) -> tuple[Download, ...]:
+    for mine, other in zip_longest(ours, theirs):
+        if _identity(mine) != _identity(other):
+            raise _contradiction(_identity(other), _identity(mine))
+        require_unchanged(other, mine.digest)
+    return ours if ours[0].signer else theirs
+
+
+def _identity(download: Download | None) -> str:
+    """Return what a download is. A package's URL does not tell, as it has the time of locking in it."""
+    if download is None:
+        return "no further package"
+    return f"{download.package} {download.version}" if download.package else download.url
 
 
 def _contradiction(theirs: str, ours: str) -> SysextError:

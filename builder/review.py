@@ -13,6 +13,7 @@ from sysextctl.builder.checks.judged import RECIPE_FOLDER, Member, Together
 from sysextctl.builder.checks.membership import check_members
 from sysextctl.builder.checks.run import by_severity, check_image
 from sysextctl.builder.checks.subject import ImageSet, Subject
+from sysextctl.builder.lock import component_name
 from sysextctl.builder.plan.inputs import Inputs
 from sysextctl.builder.plan.local_files import warn_of_mistakes
 from sysextctl.builder.recipe.catalog import folder_of
@@ -126,15 +127,19 @@ def documents(
 
 
 def _control_files(inputs: Inputs, caches: Sequence[Cache]) -> dict[str, str]:
-    """Return the control file of each source that is a Debian package, by the source's name."""
+    """Return the control file of each component that is a Debian package, by its name."""
     controls = {}
     for source in inputs.plan.sources:
-        files = [cache.path_of(each.digest) for each in source.pinned.downloads for cache in caches]
+        places = {
+            component_name(source.name, each.package): [cache.path_of(each.digest) for cache in caches]
+            for each in source.pinned.downloads
+        }
         if isinstance(local := inputs.local.get(source.name), Entry) and local.content:
-            files.append(local.content)
-        file = next(filter(os.path.exists, files), None)
-        if file and (control := read_control(file)) is not None:
-            controls[source.name] = control
+            places[source.name] = [local.content]
+        for name, files in places.items():
+            file = next(filter(os.path.exists, files), None)
+            if file and (control := read_control(file)) is not None:
+                controls[name] = control
     return controls
 
 

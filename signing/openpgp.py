@@ -29,7 +29,7 @@ class Keyring:
     def __init__(self, data: bytes, place: object) -> None:
         """Read armoured or binary keys. Raises InputError for no key, a secret key or a version 6 key."""
         remedy = "name the openpgp.gpg that `sysextctl keygen` wrote, or the output of `gpg --export`"
-        self._certificates = _read_keys(data)
+        self._certificates = read_keys(data)
         if not self._certificates:
             raise InputError("holds no OpenPGP public key", place=place, remedy=remedy)
         if _has_secret_key(data):
@@ -87,7 +87,7 @@ class PinnedKeys:
 
     def __init__(self, keyring: bytes, fingerprints: Collection[str], place: object) -> None:
         """Select the keys. Raises VerificationError if the keyring has none of them."""
-        self._certificates = [key for key in _read_keys(keyring) if key.fingerprint.upper() in fingerprints]
+        self._certificates = [key for key in read_keys(keyring) if key.fingerprint.upper() in fingerprints]
         if not self._certificates:
             cause = "the keyring holds none of the keys that the recipe pins"
             raise VerificationError(cause, place=place, remedy=DISTRUST_REMEDY)
@@ -167,7 +167,7 @@ def _blocks(data: bytes) -> list[bytes]:
     return (_ARMOURED_BLOCK.findall(data) if is_text else []) or [data]
 
 
-def _read_keys(data: bytes) -> list[pysequoia.Cert]:
+def read_keys(data: bytes) -> list[pysequoia.Cert]:
     """Return the keys of a keyring, or none if it is damaged."""
     try:
         return [key for block in _blocks(data) for key in pysequoia.Cert.split_bytes(block)]

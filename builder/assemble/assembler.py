@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,6 +23,8 @@ from sysextctl.builder.assemble.capabilities import (
 from sysextctl.builder.assemble.generated import generated_files
 from sysextctl.builder.assemble.machine_files import with_machine_files
 from sysextctl.builder.assemble.nested import is_nested, nested_members
+from sysextctl.builder.assemble.omissions import omission_list
+from sysextctl.builder.assemble.packages import Installation, certificate_links, implied_by
 from sysextctl.builder.assemble.selection import destination, is_library, matched_part, require_sound, select
 from sysextctl.builder.assemble.texts import GENERATED, edited, text_entry
 from sysextctl.builder.plan.inputs import Inputs
@@ -32,7 +35,11 @@ from sysextctl.builder.sources.cache import Cache
 from sysextctl.builder.sources.interface import NO_MODE
 from sysextctl.image.tree import Entry, Tree
 
-_Taken = tuple[list[Entry], list[Entry]]  # of a source: what it installs, and all its members
+
+class _Taken(NamedTuple):
+    installed: list[Entry]
+    members: list[Entry]
+    installation: Installation | None = None  # of an `apt` source
 
 
 def assemble(inputs: Inputs, cache: Cache, scratch: Path, progress: Progress = SILENT) -> Tree:
@@ -44,18 +51,25 @@ def assemble(inputs: Inputs, cache: Cache, scratch: Path, progress: Progress = S
     plan = inputs.plan
     from_sources = parallel(lambda source: _read_source(source, inputs, cache, scratch), plan.sources)
     entries = [
-        *(entry for installed, _ in from_sources for entry in installed),
+        *(entry for taken in from_sources for entry in taken.installed),
         *_static_entries(inputs, scratch),
     ]
-    offers = {s.name: members for s, (_, members) in zip(plan.sources, from_sources, strict=True) if s.bundle}
+    installations = [taken.installation for taken in from_sources if taken.installation]
+    for installation in installations:
+        files = installation.files(plan, {entry.path for entry in entries}, scratch)
+        entries += [_finished(entry, None, installation.source.name) for entry in files]
+    offers = {s.name: taken.members for s, taken in zip(plan.sources, from_sources, strict=True) if s.bundle}
     if offers:
         entries = with_libraries(entries, offers, plan, scratch)
+    entries += certificate_links(entries, installations)
     for entry in entries:
         require_sound(entry)
     for edit in plan.edits:
         entries = edited(entries, edit, scratch)
-    entries = with_machine_files(entries, plan.name, plan.users, plan.defaults, plan.folders, scratch)
-    for path, text in (generated_files(plan, Tree(entries)) | capability_list(plan)).items():
+    implied, omissions = implied_by(installations, entries, plan), omission_list(installations, entries, plan)
+    defaults, folders = (*implied.defaults, *plan.defaults), (*implied.folders, *plan.folders)
+    entries = with_machine_files(entries, plan.name, plan.users, defaults, folders, scratch)
+    for path, text in (generated_files(plan, Tree(entries)) | capability_list(plan) | omissions).items():
         entries.append(text_entry(path, text, GENERATED, scratch))
     return with_capabilities(_with_modes(Tree(entries), plan), plan, progress)
 
@@ -69,6 +83,9 @@ def _read_source(source: SourcePlan, inputs: Inputs, cache: Cache, scratch: Path
     outer_wanted = partial(is_nested, globs=source.nested) if source.nested else wanted
     opened = source.kind.open(source.pinned, inputs.local.get(source.name), outer_wanted, cache, scratch)
     name, found = opened.name, opened.content
+    if opened.packages and isinstance(found, list):
+        installation = Installation.of(source, opened.packages, inputs.plan.name)
+        return _Taken(_from_members(found, source, name).installed, installation.members, installation)
     if source.name in inputs.local:
         read = with_local_capabilities
         found = list(map(read, found)) if isinstance(found, list) else read(found)
@@ -97,13 +114,14 @@ def _from_bare_file(found: Entry, source: SourcePlan, name: str) -> _Taken:
             raise InputError(cause, place=item.place, remedy="remove `from`, or check the URL")
         entry = replace(found, path=destination(item, name), mode=NO_MODE, origin=str(item.place))
         entries.append(_finished(entry, item.mode, source.name))
-    return entries, [replace(found, path=f"/{name}")]
+    return _Taken(entries, [replace(found, path=f"/{name}")])
 
 
 def _from_members(members: list[Entry], source: SourcePlan, name: str) -> _Taken:
-    return [
+    installed = [
         _finished(e, item.mode, source.name) for item in source.install for e in select(members, item, name)
-    ], members
+    ]
+    return _Taken(installed, members)
 
 
 def _static_entries(inputs: Inputs, scratch: Path) -> Iterator[Entry]:

@@ -5,7 +5,6 @@ gets it as its RUNPATH, which, unlike LD_LIBRARY_PATH, does not reach the progra
 """
 
 import posixpath
-import re
 import shutil
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -20,21 +19,9 @@ from sysextctl.base.digest import hash_file
 from sysextctl.base.errors import BuildError, ToolError
 from sysextctl.base.tasks import outside_workers
 from sysextctl.builder.plan.model import Plan
-from sysextctl.builder.sources.layers import followed
-from sysextctl.image.elf import Elf, ElfError, read_elf
+from sysextctl.builder.sources.libraries import bundled_folder, find_library, is_the_hosts, native_elf
+from sysextctl.image.elf import Elf
 from sysextctl.image.tree import Entry
-
-# These work only with the loader that they were built with, so they are always the host's.
-_GLIBC = re.compile(r"(ld-linux[\w-]*|lib(c|m|mvec|dl|pthread|resolv|rt|util|anl|BrokenLocale))\.so\.\d")
-# Every Flatcar release has these. The profiles know more, but one more name here would change images.
-HOST_LIBRARIES = (
-    "libblkid.so.1",
-    "libmount.so.1",
-    "libseccomp.so.2",
-    "libsystemd.so.0",
-    "libudev.so.1",
-    "libuuid.so.1",
-)
 
 
 def with_libraries(
@@ -44,7 +31,7 @@ def with_libraries(
 
     Raises BuildError if no source has a needed library, and ToolError if patchelf is missing or fails.
     """
-    folder = f"/usr/lib/bundled/{plan.name}"
+    folder = bundled_folder(plan.name)
     sources = {name: {member.path: member for member in members} for name, members in offers.items()}
     private = {posixpath.basename(e.path) for e in entries if posixpath.dirname(e.path) == folder}
     installed = {posixpath.basename(entry.path) for entry in entries}
@@ -53,9 +40,11 @@ def with_libraries(
     queue = deque(entries)
     while queue:
         entry = queue.popleft()
-        elf = _native(entry, plan.architecture)
+        elf = native_elf(entry, plan.architecture)
         for name in elf.needed if elf else ():
-            if name in private or name in installed or "/" in name or _is_the_hosts(name, plan):
+            if name in private or name in installed or "/" in name:
+                continue
+            if is_the_hosts(name, plan.recipe.host_libraries):
                 continue
             if library := _offered(name, sources, plan.architecture):
                 private.add(name)
@@ -65,39 +54,32 @@ def with_libraries(
         if elf and private.intersection(elf.needed):
             entry = _pointed_at(folder, entry, elf, scratch / f"bundled-{len(result)}")
         result.append(entry)
+    if lacking and any(source.pinned.apt for source in plan.sources):
+        raise BuildError(
+            "these libraries are neither left to the host nor in the packages' dependencies:"
+            + _listed(lacking),
+            place=plan.recipe.place.at("sources"),
+            remedy="add the package that has each to `packages`, or leave out what needs it with `exclude`",
+        )
     if lacking:
         raise BuildError(
             "these libraries are neither left to the host nor in a source with `bundle: true`:"
-            + "".join(f"\n  {name}, which {user} needs" for name, user in lacking.items()),
+            + _listed(lacking),
             place=plan.recipe.place.at("sources"),
             remedy="add a source that has each; or, if your nodes have it, list it under `hostLibraries`",
         )
     return result
 
 
-def _is_the_hosts(name: str, plan: Plan) -> bool:
-    """Return whether a library is left to the host. No profile is asked, so none can change an image."""
-    return name in HOST_LIBRARIES or name in plan.recipe.host_libraries or bool(_GLIBC.fullmatch(name))
+def _listed(lacking: Mapping[str, str]) -> str:
+    return "".join(f"\n  {name}, which {user} needs" for name, user in lacking.items())
 
 
 def _offered(name: str, sources: Mapping[str, Mapping[str, Entry]], arch: Arch) -> Entry | None:
-    """Return a library from the first source that has it.
-
-    Deeper folders hold builds for special CPUs, so they come last.
-    """
+    """Return a library from the first source that has it."""
     for source, members in sources.items():
-        named = (path for path in members if posixpath.basename(path) == name)
-        for path in sorted(named, key=lambda path: (path.count("/"), path)):
-            real = members.get(followed(members, path))
-            if real and _native(real, arch):
-                return replace(real, source=source, origin=f"{real.path[1:]} of the source '{source}'")
-    return None
-
-
-def _native(entry: Entry, arch: Arch) -> Elf | None:
-    with suppress(ElfError):  # the checks report a damaged file
-        if entry.kind == "file" and entry.size and (elf := read_elf(entry)) and elf.machine == arch:
-            return elf
+        if real := find_library(name, members, arch):
+            return replace(real, source=source, origin=f"{real.path[1:]} of the source '{source}'")
     return None
 
 

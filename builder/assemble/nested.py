@@ -7,8 +7,8 @@ from tempfile import NamedTemporaryFile
 
 from sysextctl.base import limits
 from sysextctl.base.errors import BuildError, InputError, abridged
-from sysextctl.builder.plan.globs import matched_part
 from sysextctl.builder.plan.model import SourcePlan
+from sysextctl.builder.recipe.globs import matched_part
 from sysextctl.builder.recipe.model import Install
 from sysextctl.builder.sources.archives import Unpacker, Wanted
 from sysextctl.image.tree import Entry

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from sysextctl.base.errors import BuildError, InputError, abridged
-from sysextctl.builder.plan.globs import matched_part as matched_part
+from sysextctl.builder.recipe.globs import matched_part as matched_part
 from sysextctl.builder.recipe.model import Install
 from sysextctl.image.tree import Entry
 

@@ -10,7 +10,7 @@ from sysextctl.base import limits
 from sysextctl.base.digest import hash_bytes
 from sysextctl.base.errors import InputError, abridged, did_you_mean
 from sysextctl.base.files import human_size
-from sysextctl.builder.plan.globs import matched_part
+from sysextctl.builder.recipe.globs import matched_part
 from sysextctl.builder.recipe.model import Edit, Install
 from sysextctl.image.tree import Entry
 

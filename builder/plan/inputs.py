@@ -61,6 +61,7 @@ class Inputs:
             *(file.to for file in self.plan.files),
             *self.plan.links,
             *(item.to for source in self.plan.sources for item in source.install),
+            *("/usr/" for source in self.plan.sources if source.pinned.apt),
         ]
 
     def content_digest(self) -> str:

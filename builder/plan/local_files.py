@@ -8,9 +8,9 @@ from pathlib import Path
 from sysextctl.base.errors import InputError
 from sysextctl.base.file_state import require_untouched
 from sysextctl.base.progress import Progress
-from sysextctl.builder.plan.globs import matched_part
 from sysextctl.builder.plan.inputs import Inputs
 from sysextctl.builder.recipe.catalog import LocalFile, folder_of
+from sysextctl.builder.recipe.globs import matched_part
 from sysextctl.image.tree import Entry, Tree
 
 # What vim, emacs, patch and git's merge tools leave beside a file.

@@ -198,7 +198,7 @@ def _source_plan(
         pinned=pinned_at(location, locked.downloads_for(arch) if locked else ()),
         unpack=keys.unpack is not False,
         install=tuple(_install(item, values) for item in keys.install or () if in_range(version, item.when)),
-        bundle=bool(keys.bundle),
+        bundle=bool(keys.apt if keys.bundle is None else keys.bundle),
         nested=tuple(fill(glob, values, keys.place.at("nested")) for glob in keys.nested or ()),
         license=source.license or request.recipe.license,
         purl=source.purl,

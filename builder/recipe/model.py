@@ -19,6 +19,7 @@ from sysextctl.base.fields import (
 )
 from sysextctl.base.models import Model, Parse, doc
 from sysextctl.base.versions import Hyphens
+from sysextctl.builder.recipe.apt import Apt
 from sysextctl.builder.recipe.capabilities import parse_capabilities
 from sysextctl.builder.recipe.conditions import Conditional, ConditionalProbe
 from sysextctl.builder.recipe.discovery import Discovery as Discovery
@@ -54,6 +55,7 @@ class KindKeys(Model, frozen=True, kw_only=True):
     url: Annotated[str, doc("Where to download the file.")] | None = None
     path: Annotated[str, LOCAL_PATH, doc("A local file or folder, relative to the recipe.")] | None = None
     image: Annotated[str, doc("A container image: REGISTRY/REPOSITORY:TAG.")] | None = None
+    apt: Apt | None = None
 
     @property
     def kind(self) -> str | None:
@@ -85,6 +87,10 @@ class SourceKeys(KindKeys, frozen=True, kw_only=True):
         if self.signature and self.kind and not self.url:
             cause = "only a download from a `url` can have its signature checked"
             raise InputError(cause, place=self.place.at("signature"), remedy="pin it with `sha256:`")
+        for key in ("checksums", "version", "follow", "unpack", "nested") if self.apt else ():
+            if getattr(self, key) is not None:
+                cause = f"'{key}' does not go with `apt`, whose archive and lock settle that"
+                raise InputError(cause, place=self.place.at(key), remedy="remove it")
         for group in EXCLUSIVE_KEYS:
             given = [key for key in group if getattr(self, key) is not None]
             if len(given) > 1:
@@ -211,6 +217,17 @@ class Recipe(Model, frozen=True, kw_only=True):
     overrides: Annotated[tuple[str, ...], doc("Globs of host files that the image covers on purpose.")] = ()
     waive: Annotated[dict[str, str], doc("Check rules to waive, by id, each with the reason.")] = {}
     probes: tuple[ConditionalProbe, ...] = ()
+
+    @property
+    def versioned_by(self) -> str | None:
+        """The source whose first package gives the version: a leading `apt` one, unless the recipe says."""
+        first = next(iter(self.sources), None)
+        return first if first and self.sources[first].apt and not (self.versions or self.version) else None
+
+    @property
+    def finds_versions(self) -> bool:
+        """Whether upstream can be asked which versions exist."""
+        return bool(self.versions or self.versioned_by)
 
     @property
     def hyphens(self) -> Hyphens:

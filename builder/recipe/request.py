@@ -89,6 +89,6 @@ def require_served(request: Request, version: str | None) -> None:
                     f"{' or '.join(KIND_KEYS)} for it"
                 )
                 raise InputError(cause, place=source.place, remedy=f"add one, or {remedy}")
-            if not keys.install and not keys.bundle:
+            if not keys.install and not keys.bundle and not keys.apt:
                 cause = f"the source '{name}' installs nothing for {arch}"
                 raise InputError(cause, place=source.place, remedy="add `install: [{to: /usr/bin/NAME}]`")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sysextctl.base.versions import minor_of, sort_key
-from sysextctl.builder.lock import Lock, LockedExtension, LockedSource
+from sysextctl.builder.lock import Lock, LockedExtension, LockedSource, component_name, source_of
 from sysextctl.builder.plan.model import Plan
 
 
@@ -13,6 +13,7 @@ class ComponentChange:
     """Says how one source changed. None stands for an absent source, and equal versions mean other bytes."""
 
     source: str
+    """Its name, or `SOURCE/PACKAGE` for a package of an `apt` source."""
     before: str | None
     after: str | None
 
@@ -72,9 +73,23 @@ def next_revision(
 ) -> int | None:
     """Return what `revision` must rise to for these changes to the locked sources, or None if it need not."""
     for change in components:
-        if change.source not in locked or locked[change.source].next_revision(revision):
+        source = source_of(change.source)
+        if source not in locked or locked[source].next_revision(revision):
             return revision + 1
     return None
+
+
+def package_changes(source: str, old: LockedSource, new: LockedSource) -> list[ComponentChange]:
+    """Return how a source's packages differ, on the architectures that both entries have."""
+    changes = []
+    for arch in new.by_architecture():
+        was, now = ({each.package: each for each in entry.downloads_for(arch)} for entry in (old, new))
+        for package in {**now, **was} if was else ():
+            before, after = was.get(package), now.get(package)
+            if not before or not after or before.digest != after.digest:
+                versions = (each.version or old.version if each else None for each in (before, after))
+                changes.append(ComponentChange(component_name(source, package), *versions))
+    return list(dict.fromkeys(changes))
 
 
 def _versions(extension: LockedExtension) -> list[str]:
@@ -102,5 +117,7 @@ def _components(
         elif old.version != new.version:
             if (old.version, new.version) != (before, after):  # else it just moves with the extension
                 yield ComponentChange(name, old.version, new.version)
+        elif old.packages or new.packages:
+            yield from package_changes(name, old, new)
         elif any(d.digest != old.downloads.get(arch, d).digest for arch, d in new.downloads.items()):
             yield ComponentChange(name, old.version, new.version)

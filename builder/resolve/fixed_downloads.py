@@ -58,7 +58,7 @@ def warnings(entries: Lock, earlier: Lock, plans: Sequence[Plan]) -> Iterator[st
             called[plan.name, source.name, pinned_origin(download)].add(default)
     for plan in plans:
         for source in plan.sources:
-            for download in source.pinned.downloads:
+            for download in _files(source):
                 names = called.pop((plan.name, source.name, pinned_origin(download)), ())
                 if len(names) > 1:
                     listed = abridged(sorted(names, key=versions.sort_key), 5)
@@ -70,6 +70,11 @@ def warnings(entries: Lock, earlier: Lock, plans: Sequence[Plan]) -> Iterator[st
                     )
 
 
+def _files(source: SourcePlan) -> list[Download]:
+    """Return a source's downloads, but no packages: one library serves many versions of a program."""
+    return [download for download in source.pinned.downloads if not download.package]
+
+
 def _origins(lock: Lock) -> Iterator[tuple[_Origin, LockedSource]]:
     for name, version, source, _, download in lock.downloads():
         yield (name, source, pinned_origin(download)), lock.extensions[name].versions[version][source]
@@ -79,7 +84,7 @@ def _unversioned(plans: Sequence[Plan]) -> Iterator[tuple[Plan, SourcePlan, Down
     """Yield each download that takes its version from the extension, although its address lacks that."""
     for plan in plans:
         for source in plan.sources:
-            for download in source.pinned.downloads:
+            for download in _files(source):
                 if source.version != plan.version or _names(download, source.version):
                     continue
                 keys = keys_for(plan.recipe.sources[source.name], plan.version, None)

@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from sysextctl.base import versions
-from sysextctl.base.errors import DownloadError, InputError
+from sysextctl.base.arch import Arch
+from sysextctl.base.errors import DownloadError, InputError, abridged
 from sysextctl.base.tasks import parallel
-from sysextctl.builder.lock import Lock, LockedExtension, LockedSource
+from sysextctl.builder.lock import Lock, LockedExtension, LockedSource, component_name
 from sysextctl.builder.plan.model import Plan, make_plan
-from sysextctl.builder.recipe.model import SourceKeys
+from sysextctl.builder.recipe.model import Recipe, SourceKeys
 from sysextctl.builder.recipe.placeholders import fill_url, placeholder_values
 from sysextctl.builder.recipe.request import LATEST, Request, keys_for, require_served, sources_for
 from sysextctl.builder.resolve import discovery, fixed_downloads
+from sysextctl.builder.resolve.changes import ComponentChange, package_changes
+from sysextctl.builder.sources.apt.kind import pinning
 from sysextctl.builder.sources.interface import Downloads, Location
 from sysextctl.builder.sources.kinds import KINDS, locate
 from sysextctl.builder.sources.upstream import Upstream
@@ -72,6 +75,8 @@ class Resolver(Upstream):
         if known and not self.update:
             return known
         self.require_unlocked(f"{recipe.name} {request.version}", request.place)
+        if recipe.versioned_by:
+            return self._package_version(request, known)
         series = request.version
         if series == LATEST:  # once locked, it keeps to its minor like any other
             series = versions.minor_of(known) if known else ""
@@ -82,6 +87,52 @@ class Resolver(Upstream):
         cause = f"upstream has no release of {recipe.name} {series}".rstrip()
         remedy = discovery.hyphens_remedy(recipe, found, series) or f"see `sysextctl versions {recipe.name}`"
         raise InputError(cause, place=request.place, remedy=remedy)
+
+    def package_versions(self, recipe: Recipe, architectures: Sequence[Arch]) -> list[str]:
+        """Return the versions of the package that gives a recipe its own, the archive's choice first.
+
+        Raises InputError if there is none, and DownloadError or VerificationError.
+        """
+        apt = recipe.sources[recipe.versioned_by or ""].apt
+        return list(pinning().offered_versions(apt, architectures, self))
+
+    def _package_version(self, request: Request, known: str | None) -> str:
+        """Return the archive's version. Unlike others it leaves its minor, as the old one gets no fixes."""
+        recipe, name = request.recipe, request.recipe.versioned_by or ""
+        offered = self.package_versions(recipe, request.architectures)
+        series = None if request.version == LATEST else request.version
+        fitting = [
+            v for v in offered if versions.in_range(v, series) and versions.in_range(v, recipe.supports)
+        ]
+        # An archive that has gone back is more likely a stale mirror, so the lock stays, with a warning.
+        is_ahead = known and (not fitting or versions.sort_key(known) > versions.sort_key(fitting[0]))
+        if known and is_ahead and (locked := self.lock.source(recipe.name, known, name)):
+            locations = _locations(request, known, name, known)
+            if any(KINDS[at.kind].matches(at, locked.downloads_for(at.architecture)) for at in locations):
+                return known
+        if not fitting:
+            cause = (
+                f"the archive has no {recipe.name} {series or recipe.supports}; it has {abridged(offered)}"
+            )
+            raise InputError(cause, place=request.place, remedy="ask for that version, or for none")
+        return fitting[0]
+
+    def newer_packages(self, request: Request, version: str, name: str) -> list[ComponentChange]:
+        """Return how an update would change a locked source's packages, without downloading any.
+
+        Raises InputError, DownloadError or VerificationError.
+        """
+        known, changes = self.lock.source(request.recipe.name, version, name), []
+        upstream = replace(self, extension=request.recipe.name, wanted_at=request.place)
+        for location in _locations(request, version, name, version) if known and known.packages else ():
+            kind, locked = KINDS[location.kind], known.downloads_for(location.architecture) if known else ()
+            newer = kind.newer(location, locked, upstream) if kind.matches(location, locked) else {}
+            changes += [
+                ComponentChange(component_name(name, each.package), each.version, newer[each.package])
+                for each in locked
+                if each.package in newer
+            ]
+        return list(dict.fromkeys(changes))
 
     def newest_served(
         self, request: Request, found: Iterable[str], series: str, *, at_least: str | None
@@ -168,21 +219,26 @@ class Resolver(Upstream):
         known = self.lock.source(request.recipe.name, version, name)
         own_version, follows = self.source_version(request, version, name)
         # Only a source with a version of its own can move under the extension's.
-        revision = (
-            _revision_to_record(known, own_version, request) if follows or own_version != version else None
-        )
+        revision = None
+        if follows or own_version != version:
+            has_moved = known is not None and known.version != own_version
+            revision = _revision_to_record(known, request, has_moved=has_moved)
         if known and known.version != own_version:
             self.require_unlocked(f"{label} at {own_version}", request.place)
             self._warn_of_revision(f"{label} moves from {known.version} to {own_version}", known, request)
             known = None
-        source = request.recipe.sources[name]
-        locations = [locate(source, own_version, version, arch) for arch in request.architectures]
-        locations = [location for location in locations if KINDS[location.kind].needs_lock]
+        locations = _locations(request, version, name, own_version)
         if not locations and not follows:
             return None
         pins = parallel(lambda location: self._pin(location, known, request, label), locations)
         downloads = {location.architecture: pin for location, pin in zip(locations, pins, strict=True)}
-        return msgspec.structs.replace(LockedSource.of(own_version, follows, downloads), revision=revision)
+        entry = LockedSource.of(own_version, follows, downloads)
+        if entry.packages:  # which move under the extension's version too
+            moves = package_changes(name, known, entry) if known else []
+            if known and moves:
+                self._warn_of_revision(f"{label} changes: {abridged(map(str, moves), 5)}", known, request)
+            revision = _revision_to_record(known, request, has_moved=bool(moves))
+        return msgspec.structs.replace(entry, revision=revision)
 
     def _pin(self, location: Location, known: LockedSource | None, request: Request, label: str) -> Downloads:
         """Return a source's downloads for one architecture: the locked ones if they match, else new ones."""
@@ -194,7 +250,7 @@ class Resolver(Upstream):
             return kind.confirm(location, before, upstream)
         self.require_unlocked(subject, request.place)
         found = kind.pin(location, upstream)
-        if known and before and [each.digest for each in before] != [each.digest for each in found]:
+        if known and before and not found[0].package and before[0].digest != found[0].digest:
             self._warn_of_revision(f"{label} has a new URL and other bytes for {arch}", known, request)
         return found
 
@@ -205,11 +261,28 @@ class Resolver(Upstream):
             self.progress.note(f"{change}; revision {request.revision} covers that, unless it is published")
 
 
-def _revision_to_record(known: LockedSource | None, own_version: str, request: Request) -> int | None:
+def _locations(request: Request, version: str, name: str, own_version: str) -> list[Location]:
+    """Return where a source lies for each architecture on which it is locked.
+
+    Raises InputError if the project file gives packages a version.
+    """
+    recipe, locations = request.recipe, []
+    for arch in request.architectures:
+        location = locate(recipe.sources[name], own_version, version, arch)
+        if location.keys.apt and own_version != version:
+            cause = f"the source '{name}' names packages, whose versions only the lock can pin"
+            raise InputError(cause, place=request.place.at("sources", name), remedy="remove this version")
+        if KINDS[location.kind].needs_lock:
+            context = {"host_libraries": recipe.host_libraries, "names_version": name == recipe.versioned_by}
+            locations.append(msgspec.structs.replace(location, **context))
+    return locations
+
+
+def _revision_to_record(known: LockedSource | None, request: Request, *, has_moved: bool) -> int | None:
     """Return the highest revision that may be built with this version of a source, if that can be told."""
     if known is None:
         return request.revision
-    if known.version != own_version:  # the user is told to raise it, and may do so without locking again
+    if has_moved:  # the user is told to raise it, and may do so without locking again
         return known.next_revision(request.revision) or request.revision
     return None if known.revision is None else max(known.revision, request.revision)
 
@@ -238,6 +311,6 @@ def _require_one_choice(request: Request, version: str, ours: Lock, merged: Lock
 
 def is_series(request: Request) -> bool:
     """Return whether a request names a series. Without a list of versions, `1.30` can only be a version."""
-    return bool(request.recipe.versions) and (
+    return request.recipe.finds_versions and (
         request.version == LATEST or versions.is_partial(request.version)
     )

@@ -9,11 +9,11 @@ import errno
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 from sysextctl.base import limits, urls
 from sysextctl.base.digest import hash_bytes, hash_file, split_digest
@@ -26,6 +26,7 @@ from sysextctl.builder.lock import LOCK_FILE, Download
 from sysextctl.builder.sources.checksums import looks_like_html
 from sysextctl.net.web import Client
 
+T = TypeVar("T")
 Stream = Callable[[int, Advance], Iterator[bytes]]
 """A file's bytes from an offset, where a plain request for its URL would not do."""
 
@@ -77,14 +78,18 @@ class _Hashes:
 class Cache:
     """Keeps blobs/ALGORITHM/HEX, origins/, partial/ and stamps/. Many threads and processes may share it."""
 
-    def __init__(self, folder: Path, client: Client, progress: Progress = SILENT) -> None:
+    def __init__(
+        self, folder: Path, client: Client, progress: Progress = SILENT, *, debian_mirror: str | None = None
+    ) -> None:
         self.folder = folder
         self.client = client
+        self.debian_mirror = debian_mirror
         self._progress = progress
         # These are by a record's path. They spare a run from asking twice, even if the folder is read-only.
         self._served: set[Path] = set()
         self._assumed: set[Path] = set()
-        self._turns: dict[Path, threading.Semaphore] = {}
+        self._turns: dict[Hashable, threading.Semaphore] = {}
+        self._loaded: dict[Hashable, Any] = {}
         self._handed_out: list[Blob] = []
 
     def path_of(self, digest: str) -> Path:
@@ -102,6 +107,13 @@ class Cache:
             self._settle_origin(download)
         self._handed_out.append(blob)
         return blob
+
+    def once(self, key: Hashable, load: Callable[..., T], *arguments: object) -> T:
+        """Return what `load` first gave for this key in this run. Other threads wait for the first."""
+        with holding(self._turns.setdefault(key, threading.Semaphore())):
+            if key not in self._loaded:
+                self._loaded[key] = load(*arguments)
+            return cast(T, self._loaded[key])
 
     def require_served(self, download: Download) -> None:
         """Raise DownloadError or VerificationError unless the URL has served these bytes, or does so now."""

@@ -3,6 +3,7 @@
 import io
 import re
 import tarfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import BinaryIO
 
@@ -33,20 +34,29 @@ def read_control(path: Path) -> str | None:
 
     The text is empty if the control file cannot be read, as the package's files are of use without it.
     """
+    files = read_control_files(path, ("control",))
+    return None if files is None else files.get("control", "")
+
+
+def read_control_files(path: Path, names: Collection[str]) -> dict[str, str] | None:
+    """Return the texts of those of these files that a package's control.tar has, or None for no package."""
     with path.open("rb") as file:
         if file.read(len(MAGIC)) != MAGIC:
             return None
         packed = file.read(min(_seek_member(file, b"control.tar") or 0, limits.METADATA_BYTES))
+    texts = {}
     try:
         stream, _ = decompressing(io.BytesIO(packed), compression_of(packed))
         with stream, tarfile.TarFile(fileobj=io.BytesIO(stream.read(limits.METADATA_BYTES))) as archive:
             for member in archive:
-                if member.name in ("control", "./control") and member.isreg():
-                    content = archive.extractfile(member)
-                    return content.read(limits.MIB).decode(errors="replace") if content else ""
+                name = member.name.removeprefix("./")
+                if name in names and member.isreg() and (content := archive.extractfile(member)):
+                    texts[name] = content.read(limits.MIB).decode(errors="replace")
+                if len(texts) == len(names):
+                    break
     except Exception:  # tarfile and each decompressor have errors of their own for damage
-        return ""
-    return ""
+        return {}
+    return texts
 
 
 def _seek_member(file: BinaryIO, prefix: bytes) -> int | None:

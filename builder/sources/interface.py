@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -11,11 +12,15 @@ from msgspec.structs import replace
 from sysextctl.base.arch import Arch
 from sysextctl.base.errors import NOWHERE, Place
 from sysextctl.builder.lock import Download, Lock
+from sysextctl.builder.recipe.apt import Apt
 from sysextctl.builder.recipe.model import SourceKeys
 from sysextctl.builder.sources.cache import Cache
 from sysextctl.builder.sources.upstream import Upstream
 from sysextctl.image.tree import Entry, Tree
 from sysextctl.release.index import Component
+
+if TYPE_CHECKING:
+    from sysextctl.builder.sources.apt.package import Package
 
 Downloads = tuple[Download, ...]
 LocalInput = Entry | Tree
@@ -31,6 +36,8 @@ class Location(msgspec.Struct, frozen=True, kw_only=True):
     digest: str | None  # the digest that the recipe states, if it does
     keys: SourceKeys
     values: Mapping[str, str]  # of the placeholders
+    host_libraries: tuple[str, ...] = ()  # the recipe's
+    names_version: bool = False  # whether the extension's version is that of this source's first package
 
 
 class Pinned(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +48,7 @@ class Pinned(msgspec.Struct, frozen=True, kw_only=True):
     address: str
     digest: str | None = None  # the digest that the recipe states, if it does
     downloads: Downloads = ()
+    apt: Apt | None = None
     place: Place = NOWHERE
 
 
@@ -50,6 +58,7 @@ class Opened:
 
     name: str
     content: Entry | list[Entry]
+    packages: "tuple[Package, ...]" = ()  # of an `apt` source, with the dependencies
 
 
 class SourceKind(ABC):
@@ -92,6 +101,13 @@ class SourceKind(ABC):
     def matches(self, location: Location, locked: Downloads) -> bool:
         """Return whether the locked downloads are those that the recipe now asks for."""
         return bool(locked) and locked[0].url == location.address
+
+    def newer(self, location: Location, locked: Downloads, upstream: Upstream) -> dict[str, str | None]:
+        """Return upstream's version of each locked package that an update would replace; None if it would go.
+
+        It downloads none. Raises DownloadError or VerificationError.
+        """
+        return {}
 
     @abstractmethod
     def confirm(self, location: Location, locked: Downloads, upstream: Upstream) -> Downloads:

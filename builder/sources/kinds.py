@@ -7,12 +7,13 @@ from sysextctl.builder.lock import LOCK_FILE, Download
 from sysextctl.builder.recipe.model import Source
 from sysextctl.builder.recipe.placeholders import placeholder_values
 from sysextctl.builder.recipe.request import keys_for
+from sysextctl.builder.sources.apt.kind import AptKind
 from sysextctl.builder.sources.interface import Downloads, Location, Pinned, SourceKind
 from sysextctl.builder.sources.oci import OciKind
 from sysextctl.builder.sources.path import PathKind
 from sysextctl.builder.sources.url import UrlKind
 
-KINDS: dict[str, SourceKind] = {kind.key: kind for kind in (UrlKind(), PathKind(), OciKind())}
+KINDS: dict[str, SourceKind] = {kind.key: kind for kind in (UrlKind(), PathKind(), OciKind(), AptKind())}
 
 
 def locate(source: Source, own_version: str, extension_version: str, arch: Arch) -> Location:
@@ -35,6 +36,7 @@ def pinned_at(location: Location, locked: Downloads) -> Pinned:
         address=location.address,
         digest=location.digest,
         downloads=tuple(filter(KINDS[location.kind].owns, locked)),
+        apt=location.keys.apt,
         place=location.keys.place,
     )
 

@@ -37,8 +37,8 @@ class UrlKind(SourceKind):
         return fill_url(keys.url or "", values, keys.place.at("url")), None
 
     def owns(self, download: Download) -> bool:
-        """Return whether the download has an HTTP URL."""
-        return download.url.lower().startswith(("http://", "https://"))
+        """Return whether the download has an HTTP URL, and is no package of an archive."""
+        return not download.package and download.url.lower().startswith(("http://", "https://"))
 
     def pin(self, location: Location, upstream: Upstream) -> Downloads:
         """Return the file's digest and why it is trusted. Raises DownloadError or VerificationError."""

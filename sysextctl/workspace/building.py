@@ -7,7 +7,7 @@ from typing import get_args
 
 from sysextctl.base.arch import Arch
 from sysextctl.base.errors import InputError, did_you_mean
-from sysextctl.builder.lock import Lock, change_lock
+from sysextctl.builder.lock import Lock, change_lock, component_name
 from sysextctl.builder.pack.packer import Packer
 from sysextctl.builder.pipeline import BuiltImage, Pipeline
 from sysextctl.builder.recipe.catalog import RECIPE_FILE, folder_of
@@ -27,6 +27,7 @@ class LockedDownload:
     extension: str
     version: str
     source: str
+    """Its name, or `SOURCE/PACKAGE` for a package of an `apt` source."""
     architecture: Arch
     url: str
     digest: str
@@ -143,7 +144,7 @@ def _downloads(entries: Lock, earlier: Lock) -> list[LockedDownload]:
             LockedDownload(
                 name,
                 version,
-                source,
+                component_name(source, pinned.package),
                 architecture,
                 pinned.url,
                 pinned.digest,

@@ -8,11 +8,12 @@ from typing import Literal
 from sysextctl.base.digest import hash_file
 from sysextctl.base.errors import InputError
 from sysextctl.base.spec import Spec
-from sysextctl.builder.lock import Download, Lock, LockedExtension, LockedSource
+from sysextctl.builder.lock import Lock, LockedExtension, LockedSource
 from sysextctl.builder.pack.packer import Packer
 from sysextctl.builder.pipeline import Pipeline
 from sysextctl.builder.plan.model import Plan, make_plan
 from sysextctl.builder.recipe.request import Request, require_served
+from sysextctl.builder.resolve.built import built_sources
 from sysextctl.contents.comparison import FileChange, compare
 from sysextctl.contents.inventory import describe
 from sysextctl.image.unpack import open_image
@@ -95,10 +96,8 @@ def _plan(workspace: Workspace, image: Image) -> Plan:
     )
     require_served(request, image.version)
     sources = {
-        c.name: LockedSource(
-            version=c.version, downloads={arch: Download(url=c.url or "", digest=c.digest, trust=c.trust)}
-        )
-        for c in image.components
+        name: LockedSource.of(built.version, None, {arch: built.downloads})
+        for name, built in built_sources(image).items()
     }
     lock = Lock(extensions={image.name: LockedExtension(versions={image.version: sources})})
     plan = make_plan(request, image.version, arch, lock)

@@ -69,7 +69,7 @@ class Wanted:
         if self.revision and any(image.revision == 0 for image in by_version.get(label, ())):
             return dataclasses.replace(self, asked=label, release=label, revision=0)
         # A recipe that discovers no versions builds 1.30 as it is written, not as a series.
-        if self.recipe and not self.recipe.versions and by_version.get(asked):
+        if self.recipe and not self.recipe.finds_versions and by_version.get(asked):
             return dataclasses.replace(self, release=asked, stands_for=None)
         if self.stands_for:
             return dataclasses.replace(self.stands_for, architectures=self.architectures)
@@ -236,7 +236,7 @@ class _Extension:
     def _asked(self, entry: Extension) -> str | None:
         if entry.version or not self.recipe:
             return entry.version
-        return self.recipe.version or (LATEST if self.recipe.versions else None)
+        return self.recipe.version or (LATEST if self.recipe.finds_versions else None)
 
     def _release(self, entry: Extension) -> str | None:
         asked = self._asked(entry) or LATEST
@@ -254,4 +254,4 @@ class _Extension:
 
     def _literal(self, entry: Extension) -> str | None:
         """Return the entry's version if its recipe discovers none: then 1.30 cannot be a series."""
-        return self._asked(entry) if self.recipe and not self.recipe.versions else None
+        return self._asked(entry) if self.recipe and not self.recipe.finds_versions else None

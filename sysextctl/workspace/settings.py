@@ -1,5 +1,6 @@
 """Holds the options that most commands share."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +9,13 @@ from sysextctl.base.arch import Arch
 from sysextctl.base.errors import InputError, Place
 from sysextctl.base.files import default_cache
 from sysextctl.base.progress import SILENT, Progress
+from sysextctl.base.urls import parse_base_url
+from sysextctl.builder.sources.cache import Cache
 from sysextctl.net.web import Client
 from sysextctl.project.model import PROJECT_FILE, Project, load_project
 
 StrPath = str | Path
+DEBIAN_MIRROR_VARIABLE = "SYSEXTCTL_DEBIAN_MIRROR"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +63,19 @@ class Settings:
     def cache_folder(self) -> Path:
         """Return the folder where downloads are kept."""
         return Path(self.cache) if self.cache else default_cache()
+
+    def open_cache(self, project: Project) -> Cache:
+        """Return the download cache, with the Debian mirror of the environment or else of the project.
+
+        Raises InputError if that is no HTTP URL.
+        """
+        mirror = project.debian_mirror
+        if text := os.environ.get(DEBIAN_MIRROR_VARIABLE):
+            try:
+                mirror = parse_base_url(text)
+            except InputError as error:
+                raise InputError(error.cause, place=DEBIAN_MIRROR_VARIABLE, remedy=error.remedy) from None
+        return Cache(self.cache_folder(), self.client(), self.progress, debian_mirror=mirror)
 
     def client(self) -> Client:
         """Return a new HTTP client with these mirrors, this CA and this offline setting."""

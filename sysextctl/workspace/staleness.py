@@ -5,7 +5,6 @@ what a verdict costs. An upgrade of sysextctl alone never makes an image stale.
 """
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
@@ -22,6 +21,7 @@ from sysextctl.builder.recipe.catalog import folder_of, is_bundled
 from sysextctl.builder.recipe.model import Recipe
 from sysextctl.builder.recipe.options import option_values
 from sysextctl.builder.recipe.request import keys_for, require_served, sources_for
+from sysextctl.builder.resolve.built import built_sources
 from sysextctl.builder.resolve.resolver import followed_url
 from sysextctl.builder.sources.interface import local_digest
 from sysextctl.release.build_key import content_digest_in
@@ -206,16 +206,13 @@ def _other_option(recipe: Recipe, wanted: Wanted, image: Image) -> str | None:
 
 def _moved_source(lock: Lock, wanted: Wanted, image: Image) -> str | None:
     """Return how the project file or the lock now gives a source another version or other bytes."""
-    built = defaultdict(list)
-    for component in image.components:
-        built[component.name].append(component)
-    for name, components in built.items():
-        locked = lock.source(image.name, image.version, name) if components[0].trust != "local" else None
+    for name, built in built_sources(image).items():
+        locked = lock.source(image.name, image.version, name) if built.first.trust != "local" else None
         version = wanted.source_versions.get(name) or (locked and locked.version)
-        if version and version != components[0].version:
-            return f"it has {name} {components[0].version}, and the project means {version}"
+        if version and version != built.version:
+            return f"it has {name} {built.version}, and the project means {version}"
         digests = [download.digest for download in locked.downloads_for(image.architecture)] if locked else []
-        if digests and digests != [component.digest for component in components]:
+        if digests and digests != [download.digest for download in built.downloads]:
             return f"the lock has other bytes for its source '{name}'"
     return None
 
@@ -225,7 +222,7 @@ def _plan(workspace: Workspace, wanted: Wanted, image: Image) -> Plan:
     request = dataclasses.replace(wanted, asked=image.version).request(workspace.catalog)
     request = replace(request, architectures=(image.architecture,))
     require_served(request, image.version)
-    built = {component.name: component.version for component in image.components}
+    built = {name: source.version for name, source in built_sources(image).items()}
     followed = {
         name: built[name]
         for name, source in sources_for(request.recipe, image.version).items()
@@ -240,7 +237,7 @@ def _at_former_addresses(plan: Plan, lock: Lock, image: Image) -> Plan:
 
     `_moved_source` has made sure that the lock has the image's bytes. A file's name can go into the image.
     """
-    built = {component.name: component.url for component in image.components}
+    built = {name: source.address for name, source in built_sources(image).items()}
     sources = []
     for source in plan.sources:
         now, before = source.pinned.address, built.get(source.name)
@@ -255,7 +252,7 @@ def _at_former_addresses(plan: Plan, lock: Lock, image: Image) -> Plan:
 
 def _other_source_version(plan: Plan, lock: Lock, wanted: Wanted, image: Image) -> str | None:
     """Return how the recipe now chooses a source's version otherwise, as when the project lets go of it."""
-    built = {component.name: component.version for component in image.components}
+    built = {name: source.version for name, source in built_sources(image).items()}
     for source in plan.sources:
         if source.name not in built or source.name in wanted.source_versions:
             continue
@@ -271,12 +268,13 @@ def _other_source_version(plan: Plan, lock: Lock, wanted: Wanted, image: Image) 
 
 def _repinned_source(plan: Plan, image: Image) -> str | None:
     """Return a source for which the recipe states another address or digest than the image has."""
-    built = {component.name: component for component in reversed(image.components)}
+    built = built_sources(image)
     for source in plan.sources:
-        component, stated = built[source.name], source.pinned.digest
-        if component.url and component.url != source.pinned.address:
+        address, digest = built[source.name].address, built[source.name].first.digest
+        if address and address != source.pinned.address:
             return source.name
-        if stated and len(stated) == len(component.digest) and stated != component.digest:  # one algorithm
+        stated = source.pinned.digest
+        if stated and len(stated) == len(digest) and stated != digest:  # one algorithm
             return source.name
     return None
 

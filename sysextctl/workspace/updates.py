@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from sysextctl.base import versions
-from sysextctl.base.errors import DownloadError, InputError
+from sysextctl.base.errors import DownloadError, InputError, abridged
 from sysextctl.base.spec import Spec
 from sysextctl.builder.lock import LockedExtension
 from sysextctl.builder.recipe.model import Recipe
-from sysextctl.builder.recipe.request import Request, sources_for
+from sysextctl.builder.recipe.request import LATEST, Request, sources_for
 from sysextctl.builder.resolve.changes import ComponentChange, next_revision
 from sysextctl.builder.resolve.discovery import hyphens_remedy, offered
 from sysextctl.builder.resolve.resolver import Resolver, is_series
@@ -43,7 +43,7 @@ class UpdateStatus:
     """Of that minor. None, as is `newest`, if the recipe does not say where versions are listed."""
     newest: str | None
     components: tuple[ComponentChange, ...]
-    """Sources that would move although the version stays."""
+    """Sources and packages that would move although the version stays."""
     next_revision: int | None
     """What `revision` must rise to for those, unless it has risen since they were locked."""
 
@@ -60,6 +60,13 @@ Currency = UpdateStatus
 def upstream_versions(workspace: Workspace, spec: Spec, *, prereleases: bool) -> list[UpstreamVersion]:
     """Return the versions that upstream offers for a spec. Raises InputError or DownloadError."""
     recipe, series = workspace.catalog.load(spec.name), spec.version
+    entry = workspace.lock.extensions.get(recipe.name, LockedExtension())
+    locked = {*entry.versions, *entry.requests.values()}
+    if recipe.versioned_by:
+        fitting = _packaged_versions(workspace, recipe, spec)
+        return [
+            UpstreamVersion(v, False, versions.in_range(v, recipe.supports), v in locked) for v in fitting
+        ]
     if not (where := recipe.versions):
         raise InputError(
             f"the recipe for {recipe.name} does not say where its versions are listed",
@@ -72,8 +79,6 @@ def upstream_versions(workspace: Workspace, spec: Spec, *, prereleases: bool) ->
         major, minor = (*versions.release_numbers(newest), 0)[:2]
         for earlier in range(max(0, minor - _EARLIER_MINORS), minor):
             found |= _of_minor(recipe, client, f"{major}.{earlier}")
-    entry = workspace.lock.extensions.get(recipe.name, LockedExtension())
-    locked = {*entry.versions, *entry.requests.values()}
     listed = [
         UpstreamVersion(v, found[v], versions.in_range(v, recipe.supports), v in locked)
         for v in sorted(found, key=lambda version: versions.sort_key(version, where.hyphens), reverse=True)
@@ -89,6 +94,14 @@ def upstream_versions(workspace: Workspace, spec: Spec, *, prereleases: bool) ->
     return listed
 
 
+def _packaged_versions(workspace: Workspace, recipe: Recipe, spec: Spec) -> list[str]:
+    served = [arch for arch in workspace.architectures if arch in recipe.architectures]
+    packaged = workspace.resolver().package_versions(recipe, served or recipe.architectures)
+    if not (fitting := [version for version in packaged if versions.in_range(version, spec.version)]):
+        raise DownloadError(f"the archive has no {spec}; it has {abridged(packaged)}", place=recipe.place)
+    return fitting
+
+
 def update_status(request: Request, resolver: Resolver) -> UpdateStatus:
     """Ask upstream what a request could move to. Raises InputError or DownloadError."""
     recipe = request.recipe
@@ -101,6 +114,11 @@ def update_status(request: Request, resolver: Resolver) -> UpdateStatus:
         releases = [version for version, early in found.items() if not early]
         patch = resolver.newest_served(request, releases, minor, at_least=target) or target
         newest = resolver.newest_served(request, releases, "", at_least=patch) or patch
+    elif recipe.versioned_by:
+        packaged = [target, *resolver.package_versions(recipe, request.architectures)]
+        patch, newest = versions.newest(packaged, versions.minor_of(target)), versions.newest(packaged)
+        if request.version == LATEST:  # an epoch may have put a lower number first
+            patch = newest = target
     resolver.warn_of_overrides(request, target)
     locked = resolver.lock.extensions.get(recipe.name, LockedExtension()).versions.get(target, {})
     components = []
@@ -109,6 +127,7 @@ def update_status(request: Request, resolver: Resolver) -> UpdateStatus:
             now, _ = resolver.source_version(request, target, name)
             if now != known.version:
                 components.append(ComponentChange(name, known.version, now))
+            components += resolver.newer_packages(request, target, name)
     revision = next_revision(components, locked, request.revision)
     return UpdateStatus(
         recipe.name, request.version, current, target, patch, newest, tuple(components), revision

@@ -51,7 +51,7 @@ class Workspace:
             if not folder.is_dir():
                 raise InputError("no such folder of recipes", place=folder, remedy="check --recipes")
         _warn_of_unbuildable(project, settings)
-        cache = Cache(settings.cache_folder(), settings.client(), settings.progress)
+        cache = settings.open_cache(project)
         needed = project.needed()
         _warn_of_unneeded(project, needed, settings)
         return cls(settings, needed, Catalog(folders or [project.folder / "recipes"]), cache, project)

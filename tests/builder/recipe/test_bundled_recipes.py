@@ -21,7 +21,8 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("name", Catalog([]).names())
+# test_debian_recipes.py builds the others from the real packages.
+@pytest.mark.parametrize("name", [n for n in Catalog([]).names() if not Catalog([]).load(n).versioned_by])
 def test_it_builds_from_upstreams_layout_and_passes_the_checks(name, run, server, monkeypatch):
     monkeypatch.setenv("https_proxy", server.url)  # a download that no mirror covers ends here, and fails
     wanted = {"version": VERSIONS[name], "sources": {"cni": CNI} if name == "kubernetes" else {}}

@@ -15,6 +15,7 @@ from sysextctl.builder.sources.interface import Pinned
 from sysextctl.builder.sources.kinds import KINDS, locate
 from sysextctl.net.web import Client
 from sysextctl.release.index import Component
+from tests.support.apt_archive import KEYRING, package, publish
 from tests.support.containers import OciImage
 from tests.support.recipes import SCRIPT, image_files, sha256, tar_bytes, write_recipe
 
@@ -41,8 +42,14 @@ def image_source(server, content):
     return {"image": server.url.removeprefix("http://") + "/team/agent:v${{version}}"}
 
 
+def apt_source(server, content):
+    archive = publish(server, [package("agent", files={"app/agent": content})])
+    write_recipe(files={"archive.asc": KEYRING})
+    return {"apt": {"archive": archive, "keyring": "archive.asc", "suite": "stable", "packages": ["agent"]}}
+
+
 # Each offers `content` as app/agent of version 1.0.0, and returns the keys of a source for it.
-FIXTURES = {"url": url_source, "path": path_source, "image": image_source}
+FIXTURES = {"url": url_source, "path": path_source, "image": image_source, "apt": apt_source}
 
 
 @pytest.fixture(params=KINDS)
@@ -80,15 +87,18 @@ def test_the_table_the_recipe_keys_and_the_fixtures_agree():
 def test_locating_fills_placeholders_and_asks_no_server(kind, offer, server):
     source = Catalog([Path("recipes")]).load("agent").sources["agent"]
     location = locate(source, "1.0.0", "1.0.0", Arch.X86_64)
-    assert location.kind == kind.key and "1.0.0" in location.address
+    assert location.kind == kind.key
+    assert ("agent" if kind.key == "apt" else "1.0.0") in location.address  # an archive chooses the version
     assert server.requests == []
 
 
 def test_it_installs_its_files_and_the_index_says_what_the_lock_says(kind, offer, run):
     run("build", *AGENT)
-    assert image_files(image()) == {"/usr/bin/agent": (0o755, SCRIPT)}
+    files = {path: file for path, file in image_files(image()).items() if not path.endswith("/copyright")}
+    assert files == {"/usr/bin/agent": (0o755, SCRIPT)}
     assert bool(locked()) == kind.needs_lock
-    assert (components()[0]["name"], components()[0]["version"]) == ("agent", "1.0.0")
+    named = ("agent/agent", "1.0.0-1") if kind.key == "apt" else ("agent", "1.0.0")
+    assert (components()[0]["name"], components()[0]["version"]) == named
     listed = [(each["url"], each["digest"], each["trust"]) for each in components() if each.get("url")]
     assert listed == [(each.url, each.digest, each.trust) for each in locked()]
     for download in locked():
@@ -140,7 +150,7 @@ def test_a_signed_release_is_rebuilt_from_its_index(offer, run):
     assert "identical" in run("rebuild", "dist", "--keyring=keys/openpgp.gpg", "--json").stdout
 
 
-def test_a_pinned_source_may_hold_several_downloads_but_lock_format_1_may_not(server, tmp_path):
+def test_a_pinned_source_may_hold_several_downloads_but_a_lock_only_of_packages(server, tmp_path):
     downloads = tuple(
         Download(url=server.add(f"/{name}", name), digest=f"sha256:{sha256(name.encode())}", trust="recipe")
         for name in ("a", "b")

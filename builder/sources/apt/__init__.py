@@ -1,0 +1,1 @@
+"""Implements the `apt` kind of source: packages of a signed Debian archive."""

@@ -1,0 +1,222 @@
+"""Reads what a package's maintainer scripts would do. They are never run. It does no I/O.
+
+It finds the commands that matter on a node, wherever they stand, and knows variables that get one plain
+value and the items of `for` loops. It does not follow conditions or calls.
+"""
+
+import itertools
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+_KEYWORDS = frozenset({"if", "then", "else", "elif", "do", "while", "until", "!", "{", "export", "local"})
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
+_HERE_DOCUMENT = re.compile(r"(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?^\s*\2$", re.DOTALL | re.MULTILINE)
+_REDIRECTION = re.compile(r"(?<=\s)[0-9](?=[<>])")
+_LONGEST_VALUE = 4096
+_MOST_REPEATS = 64
+# The options that take the next word as their value.
+_ADDUSER = "--home --shell --gecos --comment -c --ingroup --uid --gid --firstuid --lastuid --conf"
+_VALUED_OPTIONS = {
+    "adduser": _ADDUSER,
+    "addgroup": _ADDUSER,
+    "useradd": "-d --home-dir --home -s --shell -c --comment -g --gid -G --groups -u --uid -K -k -b -p",
+    "groupadd": "-g --gid -K --root",
+    "install": "-m --mode -o --owner -g --group",
+    "mkdir": "-m --mode",
+    "ucf": "-s --src-dir --sum-file --state-dir",
+}
+
+
+@dataclass(frozen=True)
+class Account:
+    """Describes a user or group that a script creates. Its name may hold a variable that was not resolved."""
+
+    name: str
+    is_group: bool = False
+    home: str | None = None
+    group: str | None = None  # a user's first group, if it is not named like the user
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """Says whom a script gives a path to, and with which mode. None leaves it as it is."""
+
+    path: str
+    user: str | None = None
+    group: str | None = None
+    mode: int | None = None
+
+
+@dataclass
+class Effects:
+    """Holds what the scripts of one package would do."""
+
+    accounts: list[Account] = field(default_factory=list)
+    alternatives: dict[str, str] = field(default_factory=dict)  # each link's target
+    capabilities: dict[str, str] = field(default_factory=dict)  # as for setcap, by path
+    copies: dict[str, str] = field(default_factory=dict)  # where each config comes from; empty if written
+    folders: list[str] = field(default_factory=list)
+    attributes: list[Attributes] = field(default_factory=list)
+
+
+def is_literal(word: str) -> bool:
+    """Return whether a script's word means just what it says, with no variable or pattern in it."""
+    return bool(word) and not re.search(r"[$`*?\[{]", word)
+
+
+def read_scripts(scripts: Iterable[str]) -> Effects:
+    """Return what these shell scripts would do, as far as their text shows."""
+    effects = Effects()
+    for script in scripts:
+        for program, *words in _expanded(_commands(script)):
+            _apply(effects, posixpath.basename(program), words)
+    effects.accounts = list(dict.fromkeys(effects.accounts))
+    return effects
+
+
+def _commands(script: str) -> Iterator[list[str]]:
+    """Yield the words of each simple command. Output into a file is yielded as the command `>`."""
+    for line in _HERE_DOCUMENT.sub(r"\1", script).replace("\\\n", " ").splitlines():
+        lexer = shlex.shlex(_REDIRECTION.sub("", re.sub(r"(^|\s)#.*", "", line)), None, True, True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        try:
+            tokens = iter(list(lexer))
+        except ValueError:  # a quotation that runs over several lines
+            continue
+        words: list[str] = []
+        for token in tokens:
+            if token in (">", ">>", "<", "<<", ">&", "&>"):
+                if (target := next(tokens, "")) and token == ">":
+                    yield [">", target]
+            elif token and not token.strip("();|&"):
+                yield words
+                words = []
+            elif words or token not in _KEYWORDS:
+                words.append(token)
+        yield words
+
+
+def _expanded(commands: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Yield each command with its variables filled in, and once for each item of a loop that it uses."""
+    values: dict[str, list[str]] = {}
+    for words in commands:
+        if words[:1] == ["for"] and words[2:3] == ["in"]:
+            values[words[1]] = [_filled(item, values)[0] for item in words[3:]] or [""]
+            continue
+        if words[:1] == [":"] and (default := re.fullmatch(r"\$\{(\w+):?=(.*)\}", words[-1])):
+            values.setdefault(default[1], _filled(default[2], values))
+        while words and (assigned := _ASSIGNMENT.fullmatch(words[0])):
+            values[assigned[1]] = _filled(assigned[2], values)
+            words = words[1:]
+        variants = itertools.product(*(_filled(word, values) for word in words))
+        yield from (list(variant) for variant in itertools.islice(variants, _MOST_REPEATS) if variant)
+
+
+def _filled(word: str, values: dict[str, list[str]]) -> list[str]:
+    """Return what a word can stand for. An unknown variable stays as it is written."""
+    variants = [""]
+    position = 0
+    for found in _VARIABLE.finditer(word):
+        name = found[1] or found[2]
+        unknown = found[3] if found[3] is not None else "" if name == "DPKG_ROOT" else found[0]
+        between = word[position : found.start()]
+        variants = [start + between + value for start in variants for value in values.get(name, [unknown])]
+        variants = [variant[:_LONGEST_VALUE] for variant in variants[:_MOST_REPEATS]]
+        position = found.end()
+    return [start + word[position:] for start in variants]
+
+
+def _split(program: str, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Return a command's options with their values, and its other arguments."""
+    valued = _VALUED_OPTIONS.get(program, "").split()
+    options, arguments = {}, []
+    rest = iter(words)
+    for word in rest:
+        if word.startswith("-"):
+            name, _, value = word.partition("=")
+            options[name] = next(rest, "") if word in valued else value
+        else:
+            arguments.append(word)
+    return options, arguments
+
+
+def _apply(effects: Effects, program: str, words: Sequence[str]) -> None:
+    options, arguments = _split(program, words)
+    if not arguments:
+        return
+    if program in ("adduser", "useradd", "addgroup", "groupadd"):
+        _add_account(effects, program, options, arguments)
+    elif program == "update-alternatives":
+        for position, word in enumerate(words[:-3]):
+            if word in ("--install", "--slave"):
+                effects.alternatives.setdefault(words[position + 1], words[position + 3])
+    elif program == "setcap" and "-r" not in options:
+        effects.capabilities.update(zip(arguments[1::2], arguments[::2], strict=False))
+    elif program == "mkdir" or (program == "install" and "-d" in options):
+        effects.folders += arguments
+        effects.attributes += (_from_options(path, options) for path in arguments)
+    elif program in ("ucf", "cp", "install", ">"):
+        _add_copy(effects, program, options, arguments)
+    else:
+        effects.attributes += _changed_attributes(program, options, arguments)
+
+
+def _add_account(effects: Effects, program: str, options: dict[str, str], arguments: list[str]) -> None:
+    if program == "adduser" and len(arguments) == 2:  # this puts a user into a group
+        return
+    name = arguments[-1]
+    if "group" in program or ("--group" in options and "--system" not in options):
+        effects.accounts.append(Account(name, is_group=True))
+        return
+    home = _option(options, "--home", "--home-dir", "-d")
+    group = _option(options, "--ingroup", "-g")
+    effects.accounts.append(Account(name, home=home, group=None if group == name else group))
+    creates_home = "--no-create-home" not in options if program == "adduser" else "-m" in options
+    if home and creates_home:
+        effects.folders.append(home)
+        effects.attributes.append(Attributes(home, name))
+
+
+def _add_copy(effects: Effects, program: str, options: dict[str, str], arguments: list[str]) -> None:
+    *sources, target = arguments
+    if "--purge" in options or (program != ">" and not sources):
+        return
+    if target.endswith("/") and sources:
+        target += posixpath.basename(sources[0])
+    source = sources[0] if sources else ""
+    is_backup = source.startswith("/etc/") or re.search(r"\.(dpkg-\w+|tmp|new|old|bak)$", target)
+    if (program == "ucf" or target.startswith("/etc/")) and not is_backup and source != "/dev/null":
+        effects.copies[target] = effects.copies.get(target) or source
+        if program == "install":
+            effects.attributes.append(_from_options(target, options))
+
+
+def _changed_attributes(program: str, options: dict[str, str], arguments: list[str]) -> list[Attributes]:
+    first, *paths = arguments
+    if program == "dpkg-statoverride" and "--add" in options and len(arguments) == 4:
+        return [Attributes(arguments[3], first, arguments[1], _mode(arguments[2]))]
+    if program == "chown":
+        user, colon, group = first.partition(":")
+        return [Attributes(path, user or None, group or (user if colon else None)) for path in paths]
+    if program == "chgrp":
+        return [Attributes(path, group=first) for path in paths]
+    return [Attributes(path, mode=_mode(first)) for path in paths] if program == "chmod" else []
+
+
+def _from_options(path: str, options: dict[str, str]) -> Attributes:
+    user, group = _option(options, "-o", "--owner"), _option(options, "-g", "--group")
+    return Attributes(path, user, group, _mode(_option(options, "-m", "--mode") or ""))
+
+
+def _option(options: dict[str, str], *names: str) -> str | None:
+    return next((options[name] for name in names if options.get(name)), None)
+
+
+def _mode(text: str) -> int | None:
+    if symbolic := re.fullmatch(r"([ug])\+s", text):
+        return 0o4755 if symbolic[1] == "u" else 0o2755
+    return int(text, 8) if re.fullmatch("0?[0-7]{3,4}", text) else None
