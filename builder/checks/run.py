@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sysextctl.base.errors import NOWHERE, InputError, Place, did_you_mean
 from sysextctl.base.text import printable
-from sysextctl.builder.checks import boot_settings, layout, linkage, metadata, sets, systemd_checks
+from sysextctl.builder.checks import boot_settings, layout, linkage, metadata, packages, sets, systemd_checks
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.rules import RULES
 from sysextctl.builder.checks.subject import Check, ImageSet, Node, Subject, file_of
@@ -19,6 +19,7 @@ _OF_IMAGES: tuple[Check, ...] = (
     layout.check_attributes,
     layout.check_links,
     boot_settings.check_boot_settings,
+    packages.check_packages,
     sets.check_builtins,
 )
 _OF_BOTH: tuple[Check, ...] = (linkage.check_programs, linkage.check_scripts, *systemd_checks.CHECKS)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sysextctl.base.arch import Arch
-from sysextctl.builder.assemble.bundle import HOST_LIBRARIES
+from sysextctl.builder.sources.libraries import HOST_LIBRARIES
 from sysextctl.hosts.host import Accounts
 from sysextctl.hosts.listing import load_listing
 from sysextctl.hosts.profile import PROFILES, load_profile, profile_claims

@@ -38,6 +38,10 @@ def script(text):
     return {"usr/bin/a": program(text)}
 
 
+def omitted(kind):
+    return {"usr/share/sysext-omissions/demo": f'{{"package": "a", "kind": "{kind}", "subject": "b"}}\n'}
+
+
 def device(kind):
     return {"usr/share/a": Member(kind=kind)}
 
@@ -54,6 +58,8 @@ ON_THE_PROFILE = [
             ("usr/lib/systemd/network/a.network", "[Match]", "systemctl reload systemd-networkd"),
         ]
     ),
+    ("warning package-script", omitted("user"), omitted("a later release's kind")),
+    ("warning package-dependency", omitted("dependency"), omitted("")),
     (
         "error release-file",
         {OWN_RELEASE: link("gone")},
@@ -124,6 +130,13 @@ ON_THE_PROFILE = [
         "error elf-symbol-version",
         binary("libc.so.6", versions=["GLIBC_2.4", "GLIBC_2.42"]),
         binary("libc.so.6", versions=["GLIBC_2.9", "GLIBC_2.41"]),
+    ),
+    *(
+        ("error elf-symbol-version", binary(name, versions=[newer]), binary(name, versions=known))
+        for name, newer, known in [
+            ("libsystemd.so.0", "LIBSYSTEMD_258", ["LIBSYSTEMD_209", "LIBSYSTEMD_257"]),
+            ("libmount.so.1", "MOUNT_2_42", ["MOUNT_2.19", "MOUNT_2_41"]),
+        ]
     ),
     ("error script-interpreter", script("#!/usr/bin/python3\n"), {"usr/share/a.py": "#!/usr/bin/python3\n"}),
     ("error script-interpreter", script("#!/bin/sh\r\n"), script("#! /bin/sh -e\n")),
