@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 from sysextctl.base.errors import InputError
@@ -15,6 +16,7 @@ _VERSION = re.compile(
 )
 _NUMBERED = re.compile(r"-[0-9]+([-.][0-9]+)*")
 _LONGEST = 100
+_REMEMBERED = 16_384  # each change to a store sorts all its versions several times
 _COMPARISONS = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -74,6 +76,7 @@ def is_partial(version: str) -> bool:
     return re.fullmatch(r"[0-9]+(\.[0-9]+)?", version) is not None
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def sort_key(version: str, hyphens: Hyphens = "prerelease") -> tuple[tuple[int, ...], bool, _Runs, _Runs]:
     """Return a key for semantic order, except that builds are ordered too: `+k3s2` follows `+k3s1`."""
     parts = _parts(version)
@@ -123,6 +126,7 @@ def _clauses(text: str) -> list[tuple[str, str]]:
     return clauses
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def _parts(version: str) -> re.Match[str]:
     parts = _VERSION.fullmatch(parse_version(version))
     assert parts is not None
