@@ -117,11 +117,13 @@ class Settings:
     def _read_plugin(self, file: str, name: str, values: Table, version: int) -> None:
         key, known = ("plugins", name), plugin_keys(self.release, version)
         if keys := known.get(self._full_name(name, version)):
+            homes: dict[str, KeyPath] = {}
             if self.release < (2,):
                 self._drop_earlier(file, key, values)
+                keys, homes = _with_embedded(keys, values)
             self.faults += _key_faults(file, key, values, keys, self._moved(keys))
             for path, value in _known_values((), values, keys):
-                self.cri[path] = Setting(value, file, (*key, *path))
+                self.cri[(*homes.get(path[0], ()), *path)] = Setting(value, file, (*key, *path))
         elif version > 1 and not re.fullmatch(r"io\.containerd\..+\..*", name):
             effect: Effect = "stops containerd" if self.release < (2,) else "is not read"
             self._fault(effect, file, key, f'a plugin has a full name in quotes, like "{CRI}"')
@@ -205,6 +207,15 @@ class Settings:
 def _version(table: Table) -> int:
     version = table.get("version")
     return version if type(version) is int else 0
+
+
+def _with_embedded(keys: Keys, values: Table) -> tuple[Keys, dict[str, KeyPath]]:
+    """Add the keys that containerd 1 takes from CRI's own table where theirs is absent, and name theirs."""
+    homes: dict[str, KeyPath] = {}
+    for table in ("containerd", "cni"):
+        if table not in values and isinstance(embedded := keys[table], dict):
+            keys, homes = keys | embedded, homes | dict.fromkeys(embedded, (table,))
+    return keys, homes
 
 
 def _expected(keys: Keys, name: str) -> "type | Keys | None":

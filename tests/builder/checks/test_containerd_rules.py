@@ -122,6 +122,11 @@ class Real:
                     process.terminate()
         return "".join(lines)
 
+    def read(self, text):
+        """Return the settings of its plugins. The dump also repeats tables that belong to none."""
+        dump = tomllib.loads(re.sub(r"(?m)^time=.*", "", self.run(text, "config", "dump")))
+        return str([table for name, table in dump["plugins"].items() if name.startswith("io.containerd.")])
+
     def effect(self, text):
         log = self.run(text, until="successfully booted")
         if "successfully booted" not in log:
@@ -144,7 +149,7 @@ def test_the_real_containerd_does_what_the_rules_say(real):
     assert theirs == {name: "" if said == UNREAD else said for name, said in ours.items()}
     for name, (text, *_) in CONFIGS.items():
         if "4321" in text and not theirs[name]:
-            assert ("4321" not in real.run(text, "config", "dump")) == (ours[name] == UNREAD), name
+            assert ("4321" not in real.read(text)) == (ours[name] == UNREAD), name
 
 
 @pytest.mark.slow
