@@ -116,6 +116,12 @@ class Settings:
 
     def _read_plugin(self, file: str, name: str, values: Table, version: int) -> None:
         key, known = ("plugins", name), plugin_keys(self.release, version)
+        if version == 1 and (2,) <= self.release < (2, 3) and self._full_name(name, version) == CRI:
+            # These releases bring such a file up to date, but leave CRI's keys in their old place.
+            known = plugin_keys(self.release, 3)
+            for old in sorted(values.keys() - known[CRI].keys()):
+                self._fault("is not read", file, (*key, old), f'it needs `version = 2`, and the name "{CRI}"')
+            values = {each: value for each, value in values.items() if each in known[CRI]}
         if keys := known.get(self._full_name(name, version)):
             homes: dict[str, KeyPath] = {}
             if self.release < (2,):

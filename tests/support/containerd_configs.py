@@ -11,10 +11,16 @@ HOSTS = 'registry.config_path = "/etc/containerd/certs.d"\n'
 MIRRORS = 'registry.mirrors.a.endpoint = ["http://127.0.0.1:1"]\n'
 TLS = "registry.configs.a.tls.insecure_skip_verify = true\n"
 
-# Where a key is not read, its value is 4321 or holds it, unless the value is a flag.
+# A value with 4321 in it is looked for in what the real containerd says that it has read.
 CONFIGS = {
     "sound": (OLD + RUNC + KATA + HOSTS + 'containerd.default_runtime_name = "kata"\n', "", ""),
-    "sound version 1": ("[plugins.cri]\nmax_concurrent_downloads = 5\n", "", ""),
+    "version 1": ("[plugins.cri]\nmax_concurrent_downloads = 4321\n", "", UNREAD),
+    "sound version 1": ('[plugins.cri]\nstream_idle_timeout = "4321s"\n', "", ""),
+    "undefined runtime in version 1": (
+        '[plugins.cri.containerd]\ndefault_runtime_name = "a"\n',
+        NO_CRI,
+        UNREAD,
+    ),
     "sound mirrors": (OLD + MIRRORS, "", ""),
     "systemd_cgroup": (OLD + "systemd_cgroup = true\n", NO_CRI, UNREAD),
     "systemd_cgroup off": (OLD + "systemd_cgroup = false\n", "", ""),
@@ -39,7 +45,7 @@ CONFIGS = {
     "misspelt table": (f'{V2}[plugin."io.containerd.grpc.v1.cri"]\nsandbox_image = "4321"\n', UNREAD, UNREAD),
     "short name": (f"{V2}[plugins.cri]\nmax_concurrent_downloads = 4321\n", STOPS, UNREAD),
     "short name disabled": (f'{V2}required_plugins = []\ndisabled_plugins = ["cri"]\n', STOPS, STOPS),
-    "no version": (f"[{CRI}]\nmax_concurrent_downloads = 4321\n", UNREAD, ""),
+    "no version": (f"[{CRI}]\nmax_concurrent_downloads = 4321\n", UNREAD, UNREAD),
     "new name in version 2": (f"{V2}[{IMAGES}]\nmax_concurrent_downloads = 4321\n", UNREAD, ""),
     "version 3": (f"{V3}[{RUNTIME}]\n{RUNC}[{IMAGES}]\n{HOSTS}", STOPS, ""),
     "version 4": ("version = 4\n", STOPS, STOPS),
