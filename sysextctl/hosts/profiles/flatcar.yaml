@@ -114,7 +114,7 @@ implied:
           tac truncate tty unlink whoami yes
         sys-apps/dbus: dbus-daemon dbus-send
         sys-apps/keyutils: keyctl
-        sys-apps/kmod: kmod
+        sys-apps/kmod: kmod depmod insmod lsmod modinfo rmmod
         sys-apps/less: less
         sys-apps/net-tools: hostname netstat
         sys-apps/shadow: passwd su
@@ -208,6 +208,7 @@ implied:
         net-misc/openssh: sshd.service sshd.socket
         sys-apps/systemd: >-
           final.target local-fs-pre.target nss-user-lookup.target remote-fs-pre.target time-set.target
+          boot-complete.target getty.target reboot.target rpcbind.target sleep.target swap.target syslog.socket
           umount.target systemd-journald.socket systemd-networkd-wait-online.service
           systemd-timesyncd.service systemd-udev-settle.service systemd-udev-trigger.service
       /usr/lib/udev:
