@@ -49,6 +49,10 @@ if TYPE_CHECKING:
     from sysextctl.api.rebuild import rebuild as rebuild
     from sysextctl.api.render import render_node as render_node
     from sysextctl.api.render import render_registries as render_registries
+    from sysextctl.api.stores import StoredExtension as StoredExtension
+    from sysextctl.api.stores import find_published as find_published
+    from sysextctl.api.stores import list_store as list_store
+    from sysextctl.api.stores import prune_store as prune_store
     from sysextctl.api.updates import list_versions as list_versions
     from sysextctl.api.updates import outdated as outdated
     from sysextctl.api.values import render_values as render_values
@@ -73,6 +77,7 @@ if TYPE_CHECKING:
     from sysextctl.node.plan import NodeOptions as NodeOptions
     from sysextctl.release.gate import PublishError as PublishError
     from sysextctl.release.index import Image as Image
+    from sysextctl.release.index import Pruned as Pruned
     from sysextctl.signing.folder import GeneratedKeys as GeneratedKeys
     from sysextctl.vm.guest import BootError as BootError
     from sysextctl.vm.guest import Guest as Guest
@@ -109,6 +114,7 @@ _EXPORTS = {
     "api.matrix": "missing_images",
     "workspace.matrix": "MissingImage",
     "api.publishing": "Publication PublishedImage promote_images publish_images republish withdraw_images",
+    "api.stores": "StoredExtension find_published list_store prune_store",
     "release.gate": "PublishError",
     "api.rebuild": "Rebuilt rebuild",
     "api.verify": "Verified verify",
@@ -119,7 +125,7 @@ _EXPORTS = {
     "api.values": "render_values",
     "workspace.settings": "Settings",
     "base.arch": "Arch",
-    "release.index": "Image",
+    "release.index": "Image Pruned",
     "base.errors": "BuildError DownloadError InputError SysextError ToolError VerificationError",
     "base.progress": "Progress",
     "node.plan": "NodeOptions",

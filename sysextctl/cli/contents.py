@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 import sysextctl
 from sysextctl.base.errors import abridged
 from sysextctl.base.files import human_size
-from sysextctl.cli.options import FILE, json_option, out_option
+from sysextctl.base.urls import redact
+from sysextctl.cli.options import FILE, json_option, keyring_option, out_option, with_settings
 from sysextctl.cli.output import examples, print_json, print_table
 
 if TYPE_CHECKING:
+    from sysextctl import Settings
     from sysextctl.contents.comparison import FileChange, ValueChange
     from sysextctl.contents.inventory import ImageFile
 
@@ -146,22 +149,39 @@ def _summary(change: "FileChange") -> Iterator[str]:
 @click.command(
     "find",
     epilog=examples(
-        "sysextctl find runc", "sysextctl find 'runc <1.2.8'", "sysextctl find golang.org/x/net@0.38.0 --json"
+        "sysextctl find runc",
+        "sysextctl find 'runc <1.2.8' --from production",
+        "sysextctl find golang.org/x/net@0.38.0 --json",
     ),
 )
 @click.argument("package")
 @out_option
+@click.option("--from", "store", metavar="STORE", help="Search a store's name, destination or URL instead.")
+@keyring_option
+@with_settings("file", "mirrors", "ca_file")
 @json_option
-def find_command(package: str, out: Path, as_json: bool) -> None:
-    """List the built images that hold a package.
+def find_command(
+    package: str, out: Path, store: str | None, keyring: Path | None, settings: "Settings", as_json: bool
+) -> None:
+    """List the built or published images that hold a package.
 
     Searches their SBOMs for a component, a Go module or a Debian package. PACKAGE is a name, a module's path
     or a purl, with @VERSION or a range if you like; or the SHA-256 of a download or of a Go binary.
     """
-    matches = sysextctl.find(package, out)
+    if store is None:
+        if keyring:
+            raise click.UsageError("--keyring needs --from, since an output folder need not be signed")
+        matches = sysextctl.find(package, out)
+    elif click.get_current_context().get_parameter_source("out") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("--from excludes --out")
+    else:
+        matches = sysextctl.find_published(package, store, settings, keyring=keyring)
     if as_json:
         return print_json({"matches": matches})
     if not matches:
-        return click.echo(f"no image in {out} holds {package}", err=True)
-    rows = ((m.image, m.kind, m.name, m.version or "unknown", abridged(m.paths, 3)) for m in matches)
+        return click.echo(f"no image in {redact(store) if store else out} holds {package}", err=True)
+    rows = (
+        (m.image + " (withdrawn)" * m.withdrawn, m.kind, m.name, m.version or "unknown", abridged(m.paths, 3))
+        for m in matches
+    )
     return print_table(("image", "kind", "name", "version", "in"), rows)

@@ -48,7 +48,7 @@ def publish_command(places: tuple[str, ...], as_json: bool, **arguments: Any) ->
     OUT is an output folder, or a folder of them. DEST is a store's name, a folder,
     s3://BUCKET/PREFIX, github://OWNER/REPOSITORY or oci://REGISTRY/PREFIX.
 
-    Nothing that is published is ever dropped or changed. After an interruption, run it again.
+    It never drops or changes a published image. After an interruption, run it again.
     """
     if len(places) < 2:
         raise click.UsageError("name the output folder and then the store, like: publish dist s3://bucket")
@@ -177,4 +177,7 @@ def _report(publication: "Publication", as_json: bool, unchanged: str) -> None:
         status = f"would be {item.status}" if publication.dry_run else item.status
         status = f"skipped: {unchanged}" if item.status == "skipped" else status
         rows.append((item.url or f"{item.image.name}/{item.image.file}", item.image.sha256[:12], status))
+    for record in publication.pruned:
+        mark = "recalled" if record.recalled else "withdrawn"
+        rows.append((record.file, record.sha256[:12], f"pruned, {'would be ' * publication.dry_run}{mark}"))
     return print_table(("image", "sha256", "status"), rows)

@@ -81,6 +81,7 @@ class PackageMatch(Record, frozen=True, kw_only=True):
     version: str  # empty if it was not recorded
     purl: str
     paths: tuple[str, ...]  # the Go binaries that hold it
+    withdrawn: bool = False  # whether its store has withdrawn the image
 
 
 @dataclass(frozen=True)

@@ -48,8 +48,8 @@ def read_drafts(
 
 
 def prune_drafts(folder: StoreFolder, names: Iterable[str], index: Index, keyring: Keyring) -> None:
-    """Delete each draft whose images the index now lists."""
-    listed = {image.file for image in index.images}
+    """Delete each draft whose images the index now lists, or has pruned."""
+    listed = index.taken_names()
     for name, images in read_drafts(folder, names, keyring):
         if all(image.file in listed for image in images):
             folder.delete(name)

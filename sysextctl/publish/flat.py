@@ -62,7 +62,7 @@ def extensions_in(target: Target) -> list[str] | None:
 
 def is_flat(target: Target) -> bool:
     """Return whether a store already has flat URLs."""
-    return target.folder_names() is not None and _NOOP_FILE in target.flat_folder().names()
+    return target.can_list and _NOOP_FILE in target.flat_folder().names()
 
 
 def flatten(
@@ -105,8 +105,8 @@ def flatten(
                 )
             copied.add(image.file)
 
-        files = _files(indexes)
-        if foreign := listed.keys() - {image.file for image in images} - files.keys():
+        files, pruned = _files(indexes), _pruned(indexes)
+        if foreign := listed.keys() - {image.file for image in images} - pruned - files.keys():
             if _indexes(target, keyring, damage)[0] != indexes:
                 continue
             progress.warn(
@@ -121,6 +121,8 @@ def flatten(
             Upload.of(name, data) for name, data in files.items() if flat.sha256(name) != hash_bytes(data)
         ]
         if not stale:
+            for file in sorted(pruned & names):
+                flat.delete(file)
             flat.tidy()
             return
         flat.replace(stale)
@@ -149,7 +151,7 @@ def verify_flat(root: Folder, indexes: Sequence[Index], keyring: Keyring, progre
         listed = decode_manifest(_files(indexes)[MANIFEST_FILE], place)
     for index in indexes:
         wanted = decode_manifest(_files([index])[MANIFEST_FILE], place)
-        files = {image.file for image in index.images} | wanted.keys()
+        files = index.taken_names() | wanted.keys()
         if behind := sorted(file for file in files if listed.get(file) != wanted.get(file)):
             progress.warn(
                 f"{place} disagrees with the index on {abridged(behind)}; run `sysextctl republish`"
@@ -195,6 +197,10 @@ def _listed(flat: StoreFolder, unreadable: Sequence[str], damage: _Damage) -> di
         listed = decode_manifest(flat.read(MANIFEST_FILE) or b"", flat.place_of(MANIFEST_FILE))
     theirs = tuple(f"{name}{mark}" for name in unreadable for mark in "-.")
     return {file: sha256 for file, sha256 in listed.items() if not file.startswith(theirs)}
+
+
+def _pruned(indexes: Sequence[Index]) -> set[str]:
+    return {record.file for index in indexes for record in index.pruned}
 
 
 def _files(indexes: Sequence[Index]) -> dict[str, bytes]:

@@ -92,6 +92,14 @@ def read_state(folder: StoreFolder, extension: str, keyring: Keyring) -> State:
     raise busy(folder)
 
 
+def shown_release(folder: StoreFolder, extension: str, keyring: Keyring) -> Release | None:
+    """Return the release that nodes see, or None if a VerificationError would make them refuse it."""
+    try:
+        return _verified(_live_files(folder), extension, keyring, folder.place)
+    except VerificationError:
+        return None
+
+
 def salvage(folder: StoreFolder, extension: str, keyring: Keyring) -> State | None:
     """Return the state that is left of the shown files and the newest entry, to be signed anew.
 

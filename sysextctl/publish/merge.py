@@ -1,4 +1,4 @@
-"""Holds the rules by which an index grows: images are only added, and a name keeps its bytes."""
+"""Holds the rules by which an index grows: a name keeps its bytes, and only pruning takes an image out."""
 
 from msgspec.structs import replace
 
@@ -7,7 +7,7 @@ from sysextctl.release.index import Index
 
 
 def united(older: Index, newer: Index, place: str) -> Index:
-    """Return an index with all that either signed index says. A withdrawal or recall in one holds for both.
+    """Return an index with all that either signed index says. What one withdrew or pruned stays so.
 
     Raises VerificationError if they give one file different bytes.
     """
@@ -27,7 +27,7 @@ def united(older: Index, newer: Index, place: str) -> Index:
     newer = replace(
         newer, serial=max(older.serial, newer.serial), later_keys=newer.later_keys or older.later_keys
     )
-    return newer.with_images(images.values()).with_handovers(older.handovers)
+    return newer.with_images(images.values()).with_pruned(older.pruned).with_handovers(older.handovers)
 
 
 def with_bytes_of(shown: Index, decided: Index) -> Index:

@@ -1,20 +1,22 @@
-"""Adds images to a store, withdraws them, or signs the store again, and reports what was done."""
+"""Adds images to a store, withdraws or prunes them, or signs the store again, and reports what was done."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sysextctl.base.arch import Arch
-from sysextctl.base.errors import InputError, did_you_mean
+from sysextctl.base.errors import InputError, abridged, did_you_mean
 from sysextctl.base.spec import Spec
 from sysextctl.publish.align import align
-from sysextctl.publish.flat import extensions_in
 from sysextctl.publish.gather import Built
 from sysextctl.publish.publisher import Change, Publisher
+from sysextctl.publish.retention import Retention
 from sysextctl.publish.store import Store
-from sysextctl.release.index import Image, Index, version_label
+from sysextctl.release.gate import PublishError
+from sysextctl.release.index import Image, Index, Pruned, version_label
 
-Status = Literal["published", "promoted", "skipped", "withdrawn", "recalled"]
+Status = Literal["published", "promoted", "skipped", "withdrawn", "recalled", "pruned"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Publication:
     images: list[PublishedImage]
     extensions: list[str]
     dry_run: bool
+    pruned: list[Pruned] = field(default_factory=list)
+    """The images that it withdrew or recalled, but that the store had pruned already."""
 
 
 def add_images(
@@ -79,13 +83,14 @@ def withdraw(
 ) -> Publication:
     """Withdraw or recall the images that the specs name. Raises InputError if one is not published."""
     publishers: dict[str, Publisher] = {}
-    chosen: dict[str, Image] = {}
+    named: dict[str, list[Image | Pruned]] = defaultdict(list)
     for spec in specs:
         if not spec.version:
             raise InputError(f"'{spec}' names no version", remedy="write NAME@VERSION, or NAME@VERSION-rN")
         if spec.name not in publishers:
             publishers[spec.name] = store.publisher(spec.name, existing=True, salvage=True)
-        chosen |= {image.file: image for image in _named(publishers[spec.name], spec, architectures)}
+        named[spec.name] += _named(publishers[spec.name], spec, architectures)
+    chosen = {image.file: image for images in named.values() for image in images}
     indexes = store.change(dict.fromkeys(publishers.values(), Change(withdraw=chosen, recall=recall)))
     done: Status = "recalled" if recall else "withdrawn"
     results = []
@@ -95,11 +100,37 @@ def withdraw(
                 before = chosen[image.file]
                 already = before.recalled if recall else before.withdrawn
                 results.append(reported(index, image, "skipped" if already else done))
-            elif image.offered and any(_revises(image, earlier) for earlier in chosen.values()):
+            elif image.offered and any(_revises(image, earlier) for earlier in named[index.name]):
                 store.progress.warn(
                     f"{image.file} is still offered; if it is bad too, withdraw {image.name}@{image.label}"
                 )
-    return Publication(results, list(publishers), store.dry_run)
+    pruned = [record for index in indexes.values() for record in index.pruned if record.file in chosen]
+    return Publication(results, list(publishers), store.dry_run, pruned)
+
+
+def prune(store: Store, retentions: Mapping[Publisher, Retention]) -> Publication:
+    """Delete the images that need not stay, and finish what an earlier run left.
+
+    Raises PublishError if the store does not let a file be deleted.
+    """
+    listed = {publisher: retention.surplus(publisher.index) for publisher, retention in retentions.items()}
+    changes = {}
+    for publisher, retention in retentions.items():
+        # What a rival publishes meanwhile must not push out more than was listed.
+        kept = publisher.published.keys() - {image.file for image in listed[publisher]}
+        if listed[publisher] or publisher.index.pruned:
+            changes[publisher] = Change(prune=replace(retention, files=kept).surplus)
+    results = []
+    for publisher, index in store.change(changes).items() if changes else ():
+        gone = index.pruned_files()
+        results += [reported(index, image, "pruned") for image in listed[publisher] if image.file in gone]
+        if not store.dry_run and (left := gone & publisher.folder.names()):
+            raise PublishError(
+                f"still holds {abridged(sorted(left), 3)}, which its index has pruned",
+                place=publisher.folder.place,
+                remedy="allow deleting (s3:DeleteObject), and run the command again",
+            )
+    return Publication(results, [publisher.name for publisher in retentions], store.dry_run)
 
 
 def sign_again(store: Store, names: Sequence[str], url: str | None, place: object) -> Publication:
@@ -107,16 +138,11 @@ def sign_again(store: Store, names: Sequence[str], url: str | None, place: objec
 
     Raises InputError if there are none, or one is absent.
     """
-    found = list(names) or extensions_in(store.target)
-    if found is None:
-        raise InputError("a registry cannot list its extensions", remedy="name them after the destination")
-    if not found:
-        raise InputError("nothing is published there", place=place, remedy="check the destination")
-    publishers = [store.publisher(name, existing=True) for name in found]
+    publishers = store.existing(names, place)
     store.change(
         {publisher: Change(url=transfer_url(store, publisher.index, url)) for publisher in publishers}
     )
-    return Publication([], found, store.dry_run)
+    return Publication([], [publisher.name for publisher in publishers], store.dry_run)
 
 
 def transfer_url(store: Store, index: Index, named: str | None, built: Sequence[Built] = ()) -> str | None:
@@ -140,22 +166,22 @@ def transfer_url(store: Store, index: Index, named: str | None, built: Sequence[
     return url
 
 
-def _named(publisher: Publisher, spec: Spec, architectures: Sequence[Arch]) -> list[Image]:
-    """Return the published images of exactly this version and revision."""
+def _named(publisher: Publisher, spec: Spec, architectures: Sequence[Arch]) -> list[Image | Pruned]:
+    """Return the images of exactly this version and revision. Nodes may still run a pruned one."""
     label = version_label("", spec.version or "", spec.revision or 0)
-    found = [image for image in publisher.index.images if image.architecture in architectures]
+    known: list[Image | Pruned] = [*publisher.index.images, *publisher.index.pruned]
+    found = [image for image in known if image.architecture in architectures]
     if named := [image for image in found if image.label.removeprefix("v") == label]:
         return named
     remedy = did_you_mean(label, [image.label for image in found])
     raise InputError(f"{spec} is not published", place=publisher.folder.place, remedy=remedy)
 
 
-def _revises(later: Image, image: Image) -> bool:
-    same = (later.name, later.version, later.architecture) == (image.name, image.version, image.architecture)
+def _revises(later: Image, image: Image | Pruned) -> bool:
+    same = (later.version, later.architecture) == (image.version, image.architecture)
     return same and later.revision > image.revision
 
 
 def reported(index: Index, image: Image, status: Status) -> PublishedImage:
     """Return the report of what a run did with an image of this index."""
-    url = index.url and f"{index.url}/{image.name}/{image.file.replace('+', '%2B')}"
-    return PublishedImage(image, status, url)
+    return PublishedImage(image, status, index.url and image.url_in(index.url))

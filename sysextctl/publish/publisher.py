@@ -1,6 +1,6 @@
 """Changes one extension in a store: it uploads, decides, shows, and reads again until nothing is left."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,9 +15,9 @@ from sysextctl.publish.drafts import prune_drafts, read_drafts, write_draft
 from sysextctl.publish.gather import Built
 from sysextctl.publish.stores.target import StoreFolder, Upload
 from sysextctl.release.effects import missed_by_nodes, vouched_for
-from sysextctl.release.gate import PublishError, require_same, taken
+from sysextctl.release.gate import PublishError, require_same, require_unpruned, taken
 from sysextctl.release.in_place import unlisted_file, unlisted_warning
-from sysextctl.release.index import Attachment, Image, Index
+from sysextctl.release.index import Attachment, Image, Index, Pruned
 from sysextctl.signing.openpgp import Keyring, Signer
 
 _ROUNDS = 50
@@ -30,6 +30,7 @@ class Change:
     add: Sequence[Built] = ()
     withdraw: Collection[str] = ()
     recall: bool = False  # whether nodes must leave the images of `withdraw`
+    prune: Callable[[Index], Sequence[Image]] | None = None  # asked anew after each rival's change
     url: str | None = None
     handovers: Sequence[str] = ()
     signed_only: bool = False  # whether nodes merge verity images only
@@ -43,7 +44,9 @@ class Change:
 
         A later publisher's word on the URL, keys and recipes stands; ours must not undo it.
         """
-        return Change(self.add, self.withdraw, self.recall, vouch=False, same_bytes=self.same_bytes)
+        return Change(
+            self.add, self.withdraw, self.recall, self.prune, vouch=False, same_bytes=self.same_bytes
+        )
 
 
 class Publisher:
@@ -136,6 +139,7 @@ class Publisher:
             else:
                 journal.prune(self.folder, self.state)
                 prune_drafts(self.folder, self.state.names, self.index, self._keyring)
+                self._delete_pruned()
                 self.folder.tidy()
                 return
             self._read_again()
@@ -144,7 +148,13 @@ class Publisher:
     def _read_again(self) -> None:
         self.state = journal.read_state(self.folder, self.name, self._keyring)
 
+    def _delete_pruned(self) -> None:
+        """Delete what is left of pruned images. It comes last, so that no manifest offers a missing file."""
+        left = sorted(self.index.pruned_files() & self.state.names)
+        parallel(self.folder.delete, left, self.folder.transfers_at_once)
+
     def _new(self, change: Change) -> list[Built]:
+        require_unpruned(self.index, (built.image for built in change.add), self.folder.place_of)
         published = self.published
         for built in change.add:
             if built.image.file in published:
@@ -169,7 +179,9 @@ class Publisher:
     def _unlisted(self, add: Sequence[Built]) -> list[str]:
         """Return the images in the folder that no index, no draft and nothing in this run accounts for."""
         images = {name for name in self.state.names if name.endswith(".raw")}
-        unlisted = images - self.published.keys() - {built.image.file for built in add}
+        unlisted = (
+            images - self.published.keys() - self.index.pruned_files() - {built.image.file for built in add}
+        )
         if unlisted:
             for _, drafted in read_drafts(self.folder, self.state.names, self._keyring):
                 unlisted -= {image.file for image in drafted}
@@ -188,7 +200,13 @@ class Publisher:
         index = replace(self.index, url=change.url or self.index.url).with_handovers(change.handovers)
         published, given = self.published, [built.image for built in change.add if change.vouch]
         again = [vouched_for(published[image.file], image) for image in given if image.file in published]
-        return index.with_images([*new, *again, *withdrawn])
+        gone = [
+            replace(record, withdrawn=True, recalled=change.recall)
+            for record in self.index.pruned
+            if record.file in change.withdraw
+        ]
+        gone += map(Pruned.of, change.prune(index) if change.prune else ())
+        return index.with_images([*new, *again, *withdrawn]).with_pruned(gone)
 
     def _upload(self, new: Sequence[Built], signer: Signer) -> None:
         """Upload attachments, a draft, and then images, so that a stored image has all that it needs."""

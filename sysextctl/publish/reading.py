@@ -32,6 +32,8 @@ class Reader(ABC):
     """How messages name the store."""
     address: str
     """The same for all spellings of one destination, or of one URL."""
+    can_list = False
+    """Whether `names` is sure to return all its extensions."""
 
     @abstractmethod
     def names(self, expected: Sequence[str]) -> list[str]:
@@ -47,6 +49,7 @@ class DestinationReader(Reader):
 
     def __init__(self, target: Target, place: str, keyring: Keyring, progress: Progress) -> None:
         self.place, self.address = place, target.address
+        self.can_list = target.can_list
         self._target, self._keyring, self._progress = target, keyring, progress
 
     def names(self, expected: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from sysextctl.base.progress import Progress
 from sysextctl.publish import flat as flat_urls
 from sysextctl.publish.gather import Built
 from sysextctl.publish.journal import with_successors
+from sysextctl.publish.pages import write_pages
 from sysextctl.publish.publisher import Change, Publisher
 from sysextctl.publish.retirement import left_behind
 from sysextctl.publish.stores.target import Target
@@ -48,6 +49,19 @@ class Store:
             _require_handover(publisher, self.signer)
         return publisher
 
+    def existing(self, names: Sequence[str], place: object) -> list[Publisher]:
+        """Read the named extensions, or all.
+
+        Raises InputError if there are none, and whatever `publisher` raises.
+        """
+        found = list(dict.fromkeys(names)) or flat_urls.extensions_in(self.target)
+        if found is None:
+            remedy = "name them after the destination"
+            raise InputError("a registry cannot list its extensions", remedy=remedy)
+        if not found:
+            raise InputError("nothing is published there", place=place, remedy="check the destination")
+        return [self.publisher(name, existing=True) for name in found]
+
     def admit(self, extensions: Mapping[str, Sequence[Built]]) -> dict[str, Publisher]:
         """Take the given images through the gate, and return the publisher of each extension.
 
@@ -85,8 +99,15 @@ class Store:
             publisher.apply(replace(change, handovers=self.signer.handovers), self.signer)
         if flat:
             flat_urls.flatten(
-                self.target, built, self.signer, self.gate.keyring, self.progress, lenient=withdrawing
+                self.target,
+                built,
+                self.signer,
+                self.gate.keyring,
+                self.progress,
+                lenient=withdrawing or any(change.prune for change in changes.values()),
             )
+        if self.target.has_pages:
+            write_pages(self.target, [p.name for p in changes], self.gate.keyring, self.progress)
         return {publisher: publisher.index for publisher in changes}
 
     def _check_retirement(self, publishers: Collection[Publisher], *, withdrawing: bool) -> None:

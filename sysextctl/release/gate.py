@@ -4,7 +4,7 @@ The key is one that nodes trust, the files match the index, each verity certific
 bytes change.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -146,6 +146,19 @@ def require_same(published: Image, built: Image, place: object) -> None:
         raise NameTakenError(published, built, place)
     if published.format != built.format:
         raise taken(built, f"is already published as {published.format}, not as {built.format}", place)
+
+
+def require_unpruned(index: Index, images: Iterable[Image], place_of: Callable[[str], object]) -> None:
+    """Raise PublishError for an image whose name the store has pruned."""
+    pruned = {record.file for record in index.pruned}
+    for image in images:
+        if image.file in pruned:
+            raise PublishError(
+                "was pruned from this store, and a published name is never used again",
+                place=place_of(image.file),
+                remedy="leave it out, as `publish --only-project` does; or raise `revision` above "
+                f"{image.revision} for {image.name}, and build again",
+            )
 
 
 def taken(built: Image, cause: str, place: object, otherwise: str = "") -> PublishError:

@@ -8,7 +8,7 @@ from sysextctl.base.digest import hash_file
 from sysextctl.base.errors import VerificationError, abridged
 from sysextctl.base.files import read_bytes
 from sysextctl.base.progress import Progress
-from sysextctl.release.gate import PublishError, taken
+from sysextctl.release.gate import PublishError, require_unpruned, taken
 from sysextctl.release.index import INDEX_FILE, Image, Index, decode_index
 from sysextctl.release.journal_entry import decode_entry, entry_name, entry_numbers
 from sysextctl.release.manifest import MANIFEST_FILE, SIGNATURE_FILE
@@ -27,21 +27,25 @@ def in_place(before: Index, after: Index, folder: Path) -> Index:
 
 
 def check_store(folder: Path, index: Index, adding: Collection[Image], progress: Progress) -> None:
-    """Raise PublishError if a store's index is behind its journal, or an added image would replace a file.
+    """Raise PublishError if a store's index is behind its journal, or an added image's name is taken.
 
     It warns of other images that the index does not list. A folder that is no store passes.
     """
     if not is_store(folder, index):
         return
     listed = {image.file: image for image in index.images}
-    if behind := [i.file for i in _decided(folder, progress) if not _keeps(listed.get(i.file), i)]:
+    decided = _decided(folder, progress) or index
+    behind = [image.file for image in decided.images if not _keeps(listed.get(image.file), image)]
+    behind += sorted({record.file for record in decided.pruned} - {record.file for record in index.pruned})
+    if behind:
         raise PublishError(
             f"disagrees with its journal on {abridged(behind)}: it has gone back, was changed in place, "
             "or a publish did not finish",
             place=folder / INDEX_FILE,
             remedy="first run `sysextctl republish` on this store",
         )
-    unlisted = {path.name for path in folder.glob("*.raw")} - listed.keys()
+    require_unpruned(index, adding, folder.joinpath)
+    unlisted = {path.name for path in folder.glob("*.raw")} - listed.keys() - index.pruned_files()
     for image in adding:
         if image.file in unlisted and hash_file(folder / image.file) != image.sha256:
             raise unlisted_file(image, folder / image.file)
@@ -80,14 +84,14 @@ def _keeps(listed: Image | None, decided: Image) -> bool:
     return listed.sha256 == decided.sha256 and listed.with_withdrawal_of(decided) == listed
 
 
-def _decided(folder: Path, progress: Progress) -> tuple[Image, ...]:
-    """Return the images of the newest journal entry. They only lead to refusals, so need no signature."""
+def _decided(folder: Path, progress: Progress) -> Index | None:
+    """Return the index of the newest journal entry. It only leads to refusals, so needs no signature."""
     try:
         files = _entry_files(folder)
-        return decode_index(files.get(INDEX_FILE, b""), _newest_entry(folder)).images if files else ()
+        return decode_index(files.get(INDEX_FILE, b""), _newest_entry(folder)) if files else None
     except VerificationError as error:
         progress.warn(f"{error.place}: {error.cause}; so it is not known whether the store has gone back")
-        return ()
+        return None
 
 
 def _entry_files(folder: Path) -> dict[str, bytes]:

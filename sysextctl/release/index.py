@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -104,6 +104,13 @@ class Image(Record, frozen=True, kw_only=True):
         return not self.withdrawn and not self.is_prerelease
 
     @property
+    def status(self) -> Literal["offered", "pre-release", "withdrawn", "recalled"]:
+        """How it stands to nodes that follow releases."""
+        if self.withdrawn:
+            return "recalled" if self.recalled else "withdrawn"
+        return "pre-release" if self.is_prerelease else "offered"
+
+    @property
     def parts(self) -> "tuple[Image | Attachment, ...]":
         """Its files: each has `file`, `size` and `sha256`."""
         return self, *self.attachments
@@ -119,9 +126,48 @@ class Image(Record, frozen=True, kw_only=True):
             self, withdrawn=self.withdrawn or other.withdrawn, recalled=self.recalled or other.recalled
         )
 
+    def url_in(self, store_url: str) -> str:
+        """Return where a store serves the image. S3 would read a bare `+` as a space."""
+        return f"{store_url}/{self.name}/{self.file.replace('+', '%2B')}"
+
     def digests(self) -> dict[str, str]:
         """Return the SHA-256 of the image and of each attachment, by file name."""
         return {self.file: self.sha256} | {item.file: item.sha256 for item in self.attachments}
+
+
+class Pruned(Record, frozen=True, kw_only=True):
+    """Remembers an image that was deleted from a store. Nodes may still run it, so it can be recalled."""
+
+    file: FileName
+    version: str
+    version_prefix: str = ""
+    revision: int
+    architecture: Arch
+    sha256: Sha256
+    attachments: tuple[FileName, ...] = ()  # so that any run can finish deleting them
+    withdrawn: bool = False
+    recalled: bool = False  # stored only if true
+    later_keys: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET  # which a later release wrote
+
+    @classmethod
+    def of(cls, image: Image) -> "Pruned":
+        """Return what an index keeps of this image."""
+        return cls(
+            file=image.file,
+            version=image.version,
+            version_prefix=image.version_prefix,
+            revision=image.revision,
+            architecture=image.architecture,
+            sha256=image.sha256,
+            attachments=tuple(attachment.file for attachment in image.attachments),
+            withdrawn=image.withdrawn,
+            recalled=image.recalled,
+        )
+
+    @property
+    def label(self) -> str:
+        """The version as file names and systemd-sysupdate spell it."""
+        return version_label(self.version_prefix, self.version, self.revision)
 
 
 class Index(Record, frozen=True, kw_only=True):
@@ -130,6 +176,7 @@ class Index(Record, frozen=True, kw_only=True):
     serial: Annotated[int, msgspec.Meta(ge=0)] = 0  # only a store's index has one
     url: str | None = None  # where the folder that holds NAME/ is served
     images: tuple[Image, ...] = ()
+    pruned: tuple[Pruned, ...] = ()  # stored only if there are any
     handovers: tuple[Handover, ...] = ()
     later_keys: dict[str, Any] = {}  # which a later release wrote
 
@@ -148,6 +195,29 @@ class Index(Record, frozen=True, kw_only=True):
         """Return this index with these images added, oldest first. Each replaces any of its file name."""
         by_file = {image.file: image for image in (*self.images, *images)}
         return msgspec.structs.replace(self, images=tuple(sorted(by_file.values(), key=image_order)))
+
+    def with_pruned(self, records: Iterable[Pruned]) -> "Index":
+        """Return this index with these images pruned. No pruning, withdrawal or recall is ever undone."""
+        pruned = {record.file: record for record in self.pruned}
+        marked: list[Image | Pruned] = [*self.images]
+        for record in records:
+            pruned.setdefault(record.file, record)
+            marked.append(record)
+        for other in marked:
+            if other.withdrawn and (known := pruned.get(other.file)):
+                recalled = known.recalled or other.recalled
+                pruned[other.file] = msgspec.structs.replace(known, withdrawn=True, recalled=recalled)
+        images = tuple(image for image in self.images if image.file not in pruned)
+        return msgspec.structs.replace(self, images=images, pruned=tuple(pruned[f] for f in sorted(pruned)))
+
+    def taken_names(self) -> set[str]:
+        """Return the file name of every image that it lists, or has pruned."""
+        return {image.file for image in self.images} | {record.file for record in self.pruned}
+
+    def pruned_files(self) -> set[str]:
+        """Return the names of the pruned images and of their attachments, unless an image still has one."""
+        files = {file for record in self.pruned for file in (record.file, *record.attachments)}
+        return files and files - {part.file for image in self.images for part in image.parts}
 
     def usable(self, architecture: Arch) -> list[Image]:
         """Return this architecture's images that are not withdrawn."""
@@ -173,13 +243,15 @@ def image_file_name(name: str, label: str, architecture: Arch) -> str:
 def encode_index(index: Index) -> bytes:
     """Return the bytes of index.json."""
     plain = msgspec.to_builtins(index, order="deterministic")
-    for record in (plain, *plain["images"]):
+    records = [*plain["images"], *plain["pruned"]]
+    for record in (plain, *records):
         put_back(record, record.pop(LATER_KEYS, {}))
-    for record in plain["images"]:
+    for record in records:
         if not record["recalled"]:
             del record["recalled"]
-    if not index.serial:
-        del plain["serial"]
+    for key in ("serial", "pruned"):
+        if not plain[key]:
+            del plain[key]
     return msgspec.json.format(msgspec.json.encode(plain), indent=2) + b"\n"
 
 

@@ -25,6 +25,10 @@ from sysextctl.release.verity_signing import check_image
 from sysextctl.signing.handover import HANDOVERS_FILE, decode_handovers, follow
 from sysextctl.signing.openpgp import Keyring
 
+PAGE_FILE = "index.html"
+
+_FOLDER_LINK = re.compile(rf'href="(?:\./)?({NAME_PATTERN})/(?:{re.escape(PAGE_FILE)})?"')
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -85,19 +89,23 @@ class Folder:
     def extension_names(self) -> list[str]:
         """Return the extensions in this folder.
 
-        For a URL, this works only if the server lists folders. Raises DownloadError if it does not answer.
+        For a URL, it takes the store's page or the server's listing, if there is one. Raises DownloadError if
+        the server does not answer.
         """
         if not urls.is_url(self.location):
             marks = (MANIFEST_FILE, INDEX_FILE, "*.raw")
             found = {path.parent.name for mark in marks for path in Path(self.location).glob(f"*/{mark}")}
             return sorted(name for name in found if not name.startswith("."))
-        try:
-            listing = self.client.get(self.address("")).body.decode(errors="replace")
-        except DownloadError as error:
-            if error.status is None:
-                raise
-            return []
-        return sorted({link[0] for link in re.findall(rf'href="(?:\./)?({NAME_PATTERN})/"', listing)})
+        for page in ("", PAGE_FILE):  # S3 serves a page by its own name only
+            try:
+                listing = self.client.get(self.address(page)).body.decode(errors="replace")
+            except DownloadError as error:
+                if error.status is None:
+                    raise
+                continue
+            if links := _FOLDER_LINK.findall(listing):
+                return sorted({link[0] for link in links})
+        return []
 
 
 def load_index(location: str | Path, name: str, client: Client, keyring: Keyring | None) -> Index:

@@ -96,7 +96,7 @@ def _meant(workspace: Workspace, source: Published, spec: Spec) -> Iterator[Imag
                 raise _absent(verdict, source)
         elif verdict.state == "withdrawn":
             raise PublishError(
-                f"was {'recalled' if verdict.image.recalled else 'withdrawn'}, so it is not promoted",
+                f"was {verdict.image.status}, so it is not promoted",
                 place=source.folder.place_of(verdict.image.file),
                 remedy="promote another version or revision, or leave out its architecture with --arch",
             )

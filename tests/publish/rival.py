@@ -15,7 +15,7 @@ import sysextctl
 from sysextctl.api.publishing import publish_images
 
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__, "boto3", "pysequoia", "requests"])
+_PROCESSES.set_forkserver_preload([__name__, "sysextctl.api.stores", "boto3", "pysequoia", "requests"])
 
 
 def _is_write(event, arguments):
@@ -23,12 +23,12 @@ def _is_write(event, arguments):
         # A registry's POST only opens the upload that a PUT completes.
         line = arguments[1][:300].partition(b"\r\n")[0] if isinstance(arguments[1], bytes) else b""
         return line.startswith((b"PUT /", b"POST /repos/", b"PATCH /", b"DELETE /"))
-    return event in ("os.link", "os.rename") or (
-        event == "os.remove" and not str(arguments[0]).endswith(".part")
-    )
+    # shutil.rmtree, which clears a scratch folder, names each file relative to a descriptor.
+    in_store = event == "os.remove" and arguments[1] in (None, -1) and not str(arguments[0]).endswith(".part")
+    return in_store or event in ("os.link", "os.rename")
 
 
-def _publish(pipe, environment, folder, out, destination, options, step):
+def _publish(pipe, environment, folder, command, arguments, options, step):
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
@@ -41,7 +41,7 @@ def _publish(pipe, environment, folder, out, destination, options, step):
 
     sys.addaudithook(hook)
     try:
-        publish_images(out, destination, **options)
+        command(*arguments, **options)
     except sysextctl.SysextError as error:
         pipe.send(str(error))
     else:
@@ -70,10 +70,14 @@ class Rival:
         assert self._process.exitcode == -signal.SIGKILL
 
 
-@contextmanager
 def rival(store, out, step=None, **options):
+    return running(publish_images, out, store.destination, step=step, **options)
+
+
+@contextmanager
+def running(command, *arguments, step=None, **options):
     ours, theirs = _PROCESSES.Pipe()
-    arguments = (theirs, dict(os.environ), os.getcwd(), out, store.destination, options, step)
+    arguments = (theirs, dict(os.environ), os.getcwd(), command, arguments, options, step)
     process = _PROCESSES.Process(target=_publish, args=arguments)
     process.start()
     theirs.close()

@@ -60,7 +60,7 @@ def test_a_release_that_is_filling_up_is_named_once(fill, listed):
         folder.require_room(["a", "b"], withdrawal=False)
     assert warnings == [
         f"{folder.place} is filling up: it will have 800 assets, and takes no new image beyond 950; "
-        "plan a move to another repository or kind of store"
+        "free places with `sysextctl prune`"
     ]
 
 

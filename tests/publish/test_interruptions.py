@@ -7,22 +7,28 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.publish.rival import rival
-from tests.publish.stores import file_of, write_recipe
+from sysextctl import promote_images, prune_store
+from tests.publish.rival import rival, running
+from tests.publish.stores import file_of, folder_of, write_recipe
 
 OLD, NEW, OTHER = file_of("1.0.0"), file_of("1.0.1"), file_of("1.0.2")
 # A server's many steps take minutes in all, so `make publish-test` has those.
 SWEPT = os.environ.get("SWEEP_STORES", "folder").split()
+PAGED = ("folder", "s3")
 # A registry has no conditional write, so it takes one publisher at a time.
 CONTESTED = [kind for kind in SWEPT if kind != "oci"]
 
 
 def at_each_write(new_store, kind, out, keys, prepare=lambda store: None):
-    """A fresh store, and a publisher of `out` that waits before its first write; then its second...."""
+    return at_each_write_of(lambda store, step: rival(store, out, step, keys=keys), new_store, kind, prepare)
+
+
+def at_each_write_of(start, new_store, kind, prepare):
+    """A fresh store, and a publisher that waits before its first write; then its second...."""
     for step in itertools.count(1):
         store = new_store(kind)
         prepare(store)
-        with rival(store, out, step, keys=keys) as publisher:
+        with start(store, step) as publisher:
             if (outcome := publisher.outcome()) != "waiting":
                 assert outcome == "done" and step > 6
                 return
@@ -40,11 +46,64 @@ def test_a_killed_publish_is_finished_by_the_next(kind, new_store, publish, buil
         publish(store, built("1.0.1", compression="gzip"))  # a clean checkout, which packs other bytes
         assert store.offered() == {OLD, NEW}
 
-    # A node that updates sees the old release; then, briefly, one that it refuses; then the new one.
+    assert_one_change(seen, kind, {OLD}, {OLD, NEW})
+
+
+def assert_one_change(seen, kind, before, after):
+    """A node that updates sees the old release; then, briefly, one that it refuses; then the new one."""
     phases = [(offered, len(list(steps))) for offered, steps in itertools.groupby(seen)]
     refusing = {"folder": [(None, 1)], "s3": [(None, 1)], "github": [(None, 3)], "oci": []}[kind]
-    assert phases[0][0] == {OLD}
-    assert [phase for phase in phases[1:] if phase[0] != {OLD, NEW}] == refusing
+    assert phases[0][0] == before
+    assert [phase for phase in phases[1:] if phase[0] != after] == refusing
+
+
+@pytest.mark.parametrize("kind", SWEPT)
+def test_a_killed_promotion_is_finished_by_the_next(kind, new_store, publish, built, keys):
+    seen, old, staging = [], built("1.0.0"), new_store("folder")
+    publish(staging, built("1.0.1"))
+
+    def start(store, step):
+        return running(promote_images, staging.destination, store.destination, "demo", step=step, keys=keys)
+
+    for store, promoter in at_each_write_of(start, new_store, kind, lambda store: publish(store, old)):
+        promoter.kill()
+        seen.append(store.offered())
+        promote_images(staging.destination, store.destination, "demo", keys=keys)
+        assert store.offered() == {OLD, NEW}
+        assert store.index()[NEW] == staging.index()[NEW]
+        for file in (NEW, *(each["file"] for each in staging.index()[NEW]["attachments"])):
+            assert store.get(f"demo/{file}") == staging.get(f"demo/{file}")
+        assert kind not in PAGED or NEW.encode() in store.get("demo/index.html")
+    assert_one_change(seen, kind, {OLD}, {OLD, NEW})
+
+
+def pruner(keys):
+    return lambda store, step: running(prune_store, store.destination, step=step, keep=1, yes=True, keys=keys)
+
+
+@pytest.mark.parametrize("kind", CONTESTED)
+def test_a_killed_prune_is_finished_by_the_next(kind, new_store, publish, built, keys):
+    seen, out = [], built("1.0.0", "1.0.1")
+    for store, pruning in at_each_write_of(pruner(keys), new_store, kind, lambda store: publish(store, out)):
+        pruning.kill()
+        seen.append(store.offered())  # which fetches all that is offered
+        prune_store(store.destination, keep=1, yes=True, keys=keys)
+        assert store.offered() == {NEW} == set(store.index())
+        assert [name for name in folder_of(store).names() if "1.0.0" in name] == []
+        assert kind not in PAGED or b"1 pruned" in store.get("demo/index.html")
+    assert_one_change(seen, kind, {OLD, NEW}, {NEW})
+
+
+@pytest.mark.slow
+def test_an_overtaken_prune_never_takes_the_last_sound_image(new_store, publish, built, keys, run):
+    out, kept = built("1.0.0", "1.0.1"), set()
+    for store, pruning in at_each_write_of(pruner(keys), new_store, "folder", lambda s: publish(s, out)):
+        run("withdraw", store.destination, "demo@1.0.1", "--keys", keys)
+        assert pruning.resume() == "done"
+        assert store.index()[NEW]["withdrawn"] and store.offered() == set(store.index()) - {NEW}
+        kept.add(OLD in store.index())
+        assert (store.get(f"demo/{OLD}") is not None) == (OLD in store.index())
+    assert kept == {True, False}  # it stays unless the pruning was decided before the withdrawal
 
 
 @pytest.mark.parametrize("kind", CONTESTED)

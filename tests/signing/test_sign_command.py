@@ -137,6 +137,22 @@ def test_promotion_from_a_key_file_to_the_hsm(keys, project, run, monkeypatch):
     assert manifest_is_by(keys, "production") and not manifest_is_by("first", "production")
 
 
+def test_it_signs_a_pruned_store(keys, project, run, monkeypatch):
+    project.write(keyring="keys/openpgp.gpg")
+    run("build", "hello@1.0.0", "hello@1.0.1", "hello@1.0.2")
+    run("publish", "dist", "site", "--keys", keys)
+    (keys / "sign-command").unlink()
+    before = snapshot("site")
+    assert "hello-1.0.1" in run("prune", "site", "--keep", "1").stdout  # listing needs no key
+    monkeypatch.setenv("SYSEXTCTL_SIGN_COMMAND", "false")
+    assert "sign command exited" in run("prune", "site", "--keep", "1", "--yes", status=1).stderr
+    assert snapshot("site") == before
+    monkeypatch.setenv("SYSEXTCTL_SIGN_COMMAND", command("one"))
+    run("prune", "site", "--keep", "1", "--yes")
+    assert manifest_is_by(keys, "site") and "1.0.1" not in Path("site/hello/SHA256SUMS").read_text()
+    assert not list(Path("site/hello").glob("*1.0.1*")) and Path("site", IMAGE).exists()
+
+
 def test_gpg_may_sign_the_manifests_while_the_command_signs_the_images(hsm, project, run, tool, monkeypatch):
     with tempfile.TemporaryDirectory() as home:  # short, since the agent's socket lies in it
         monkeypatch.setenv("GNUPGHOME", home)

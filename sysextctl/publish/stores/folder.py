@@ -17,6 +17,8 @@ from sysextctl.release.index import Index
 
 
 class FolderTarget(Target):
+    has_pages = True
+
     def __init__(self, root: Path) -> None:
         if root.exists() and not root.is_dir():
             raise InputError("is not a folder", place=root, remedy="name the folder that holds the store")

@@ -163,13 +163,13 @@ class _ReleaseFolder(StoreFolder):
                 f"has {len(self._assets)} assets and no room for {len(new)} more: GitHub allows a release "
                 f"{MOST_ASSETS}, and the last {RESERVE} are kept for `withdraw` and `republish`",
                 place=self.place,
-                remedy="publish to another repository or kind of store, and change the project's `url`",
+                remedy="free places with `sysextctl prune`, or move to another repository or kind of store",
             )
         if total >= WARNING_LEVEL and not self._warned:
             self._warned = True
             self._progress.warn(
                 f"{self.place} is filling up: it will have {total} assets, and takes no new image beyond "
-                f"{MOST_ASSETS - RESERVE}; plan a move to another repository or kind of store"
+                f"{MOST_ASSETS - RESERVE}; free places with `sysextctl prune`"
             )
 
     def tidy(self) -> None:

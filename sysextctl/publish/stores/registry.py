@@ -41,6 +41,9 @@ _EMPTY = Descriptor(f"sha256:{_NOTHING.sha256}", _NOTHING.size, "application/vnd
 
 
 class RegistryTarget(Target):
+    can_list = False
+    can_delete = False
+
     def __init__(self, location: str, client: Client, progress: Progress, *, writing: bool) -> None:
         self._prefix = location[len(SCHEME) :].rstrip("/")
         if re.search("/.*[:@]", self._prefix):

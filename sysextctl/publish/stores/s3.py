@@ -52,6 +52,8 @@ _REMEDIES = {
 
 
 class S3Target(Target):
+    has_pages = True
+
     def __init__(self, location: str, ca_file: Path | None, progress: Progress) -> None:
         self.bucket, _, prefix = location[len(SCHEME) :].partition("/")
         if not re.fullmatch(r"[\w.-]+", self.bucket):

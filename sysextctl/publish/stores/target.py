@@ -19,7 +19,12 @@ from sysextctl.release.index import Attachment, Image, Index
 ABANDONED_SECONDS = 24 * 3600
 """A half-finished upload of this age belongs to no living publisher."""
 
-_MEDIA_TYPES = {".json": "application/json", ".conf": "text/plain", ".gpg": "application/pgp-signature"}
+_MEDIA_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".json": "application/json",
+    ".conf": "text/plain",
+    ".gpg": "application/pgp-signature",
+}
 
 
 @dataclass(frozen=True)
@@ -146,7 +151,7 @@ class StoreFolder(ReadableFolder):
 
     @abstractmethod
     def delete(self, name: str) -> None:
-        """Remove one of the publisher's own files, if it is there and the store allows it."""
+        """Remove a pruned file or one of the publisher's own, if it is there and the store allows it."""
 
     def require_room(self, names: Collection[str], *, withdrawal: bool) -> None:
         """Check, as of the last call of `names()`, that a change fits. Warn once if the folder is filling up.
@@ -167,6 +172,11 @@ class Target(ABC):
     """Its destination, in one spelling for all that name this store."""
     url: str | None = None
     """Where nodes fetch it, if the kind of store settles that."""
+    can_list = True
+    """Whether it can list its extensions."""
+    can_delete = True
+    has_pages = False
+    """Whether a browser can show a page that lies in it."""
 
     @abstractmethod
     def folder(self, extension: str) -> StoreFolder:
