@@ -33,6 +33,10 @@ class Series:
     def seconds(self) -> float:
         return median(timing.seconds for timing in self.timings)
 
+    @property
+    def cpu_seconds(self) -> float:
+        return median(timing.cpu_seconds for timing in self.timings)
+
     def __str__(self) -> str:
         seconds = [timing.seconds for timing in self.timings]
         return f"{self.seconds:.3f} s ({min(seconds):.3f} to {max(seconds):.3f})"

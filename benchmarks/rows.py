@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks import payloads, pools
+from benchmarks import payloads, pools, stores
 from benchmarks.measure import Series, Timing, in_turns, opens_any, peak_memory
 from benchmarks.rig import Rig, empty, images
 from examples.demo import mirror
@@ -201,9 +201,18 @@ def matrix(rig: Rig) -> Iterator[Result]:
     yield _tenfold(f"Ten times {counts[0]} images: matrix, all published", *in_turns(rig.runs, *jobs))
 
 
+def _within_two_seconds(measure: str, series: Series) -> Result:
+    return Result(measure, "under 2 s", f"{series}; {series.cpu_seconds:.2f} s of CPU", series.seconds < 2)
+
+
 def many_pools(rig: Rig) -> Iterator[Result]:
     for kind, series in pools.renderings(rig).items():
-        yield Result(f"{pools.POOLS} pools into {kind}", "under 2 s", str(series), series.seconds < 2)
+        yield _within_two_seconds(f"{pools.POOLS} pools into {kind}", series)
+
+
+def large_stores(rig: Rig) -> Iterator[Result]:
+    for measure, series in stores.large_stores(rig):
+        yield _within_two_seconds(measure, series)
 
 
 def start(rig: Rig) -> Iterator[Result]:
@@ -240,5 +249,6 @@ ROWS: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "images": many_images,
     "matrix": matrix,
     "pools": many_pools,
+    "stores": large_stores,
     "start": start,
 }
