@@ -1,7 +1,8 @@
 """Decides whether a manifest and its index can be trusted. It does no I/O."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from sysextctl.base.digest import hash_bytes
 from sysextctl.base.errors import VerificationError
@@ -30,11 +31,11 @@ def verify_manifest(
     """
     manifest = files[MANIFEST_FILE]
     signer = keyring.verify(manifest, files[SIGNATURE_FILE], place_of(MANIFEST_FILE)) if keyring else None
-    digests = decode_manifest(manifest, place_of(MANIFEST_FILE))
+    digests = dict(_digests_in(_File(manifest, place_of(MANIFEST_FILE))))
     for file in sorted(files.keys() - {MANIFEST_FILE, SIGNATURE_FILE}):
         if digests.get(file) != hash_bytes(files[file]):
             raise digest_mismatch(place_of(file))
-    index = decode_index(files[INDEX_FILE], place_of(INDEX_FILE))
+    index = _index_in(_File(files[INDEX_FILE], place_of(INDEX_FILE)))
     remedy = "restore the folder from a good copy, or build again"
     if name not in (None, index.name):
         cause = f"is the index of '{index.name}', not '{name}'"
@@ -54,3 +55,21 @@ def digest_mismatch(place: str) -> VerificationError:
         place=place,
         remedy="do not use it; restore it from a good copy, or build again",
     )
+
+
+@dataclass(frozen=True)
+class _File:
+    """Holds bytes to decode. A publisher reads the same ones many times, so the last results are kept."""
+
+    data: bytes
+    place: str = field(compare=False)  # only errors name it, and those are not kept
+
+
+@lru_cache(maxsize=2)
+def _digests_in(manifest: _File) -> Mapping[str, str]:
+    return decode_manifest(manifest.data, manifest.place)
+
+
+@lru_cache(maxsize=2)
+def _index_in(index: _File) -> Index:
+    return decode_index(index.data, index.place)

@@ -48,6 +48,11 @@ def test_a_sound_release_gives_its_index_and_signer(files, signers):
         verify_manifest(files, str, "agent", signers[0].keyring)
 
 
+def test_a_listing_shares_nothing_that_can_change_with_the_next(files):
+    verify_manifest(files, str, "demo", None).digests.clear()
+    assert "demo.conf" in verify_manifest(files, str, "demo", None).digests
+
+
 @pytest.mark.parametrize("file", ["index.json", "demo.conf", "unlisted"])
 def test_each_file_must_be_the_listed_one(files, signers, file):
     with pytest.raises(VerificationError, match=f"{file}: does not match"):
