@@ -82,27 +82,30 @@ class Pipeline:
         kept = parallel(lambda job: self._up_to_date(job[0].plan, job[1], present), jobs, _IMAGES_AT_ONCE)
         # Images that are each up to date may still be meeting for the first time.
         nodes = nodes or [Together(files=tuple(plan.file for plan in plans))]
-        meetings = [(sorted(node.files), node.whole, node.others_state) for node in nodes]
-        verdicts = Verdicts(self.cache.folder, f"{sorted(keys)} {meetings} {self.standard.fingerprint}")
+        verdicts = self._verdicts(keys, nodes)
         with scratch_folder(self.out) as scratch:
             outcomes = [outcome for outcome in kept if outcome and not self._needs_signature(outcome.image)]
             reports = verdicts.recall() if self.standard.fingerprint and len(outcomes) == len(jobs) else None
             if reports is None or not passes(reports, strict=self.standard.strict):
                 maker = self._maker(scratch)
                 outcomes = self._make(maker, jobs, kept)
-                members = [Member(o.image, o.folder / o.image.file, o.tree) for o in outcomes]
-                reports = [each for each in maker.judge(members, nodes) if not passes([each], strict=True)]
+                reports = _doubtful(maker, outcomes, nodes)
                 verdicts.remember(reports)
             self._enforce(reports, outcomes)
             before_commit()
-            changed = [outcome for outcome in outcomes if outcome.folder.is_relative_to(scratch)]
-            staged = {file: outcome.folder / file for outcome in changed for file in outcome.image.digests()}
-            commit(
-                self.out, [o.image for o in outcomes], staged, scratch, self.url, self.signer, self.progress
-            )
+            self._commit(outcomes, scratch)
+        return [BuiltImage(o.image, self._path(o.image), rebuilt=o.tree is not None) for o in outcomes]
+
+    def _verdicts(self, keys: Sequence[str], nodes: Sequence[Together]) -> Verdicts:
+        meetings = [(sorted(node.files), node.whole, node.others_state) for node in nodes]
+        return Verdicts(self.cache.folder, f"{sorted(keys)} {meetings} {self.standard.fingerprint}")
+
+    def _commit(self, outcomes: Sequence[_Outcome], scratch: Path) -> None:
+        changed = [outcome for outcome in outcomes if outcome.folder.is_relative_to(scratch)]
+        staged = {file: outcome.folder / file for outcome in changed for file in outcome.image.digests()}
+        commit(self.out, [o.image for o in outcomes], staged, scratch, self.url, self.signer, self.progress)
         for outcome in changed:
             self.cache.remember_intact(self._path(outcome.image), outcome.image.sha256)
-        return [BuiltImage(o.image, self._path(o.image), rebuilt=o.tree is not None) for o in outcomes]
 
     def _up_to_date(self, plan: Plan, key: str, present: Mapping[str, Image]) -> _Outcome | None:
         """Return the image that the output folder holds, if it has this build key and is intact."""
@@ -161,3 +164,9 @@ class Pipeline:
     def _is_intact(self, image: Image) -> bool:
         folder = self.out / image.name
         return all(self.cache.is_intact(folder / file, sha256) for file, sha256 in image.digests().items())
+
+
+def _doubtful(maker: "Maker", outcomes: Sequence[_Outcome], nodes: Sequence[Together]) -> list[ImageReport]:
+    """Judge the images, and return the reports that have something to say."""
+    members = [Member(each.image, each.folder / each.image.file, each.tree) for each in outcomes]
+    return [report for report in maker.judge(members, nodes) if not passes([report], strict=True)]

@@ -51,6 +51,11 @@ def _remember_json(context: click.Context, option: click.Parameter, wanted: bool
     return wanted
 
 
+def _only_if_given(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Sequence[str]:
+    """Drop an option's default, since the project file comes before it."""
+    return () if context.get_parameter_source(option.name or "") is ParameterSource.DEFAULT else values
+
+
 _SETTINGS = {
     "file": click.option("-f", "--file", type=FILE, help="The project file.  [default: sysext.yaml]"),
     "architectures": click.option(
@@ -90,6 +95,8 @@ _SETTINGS = {
         "--host",
         "hosts",
         multiple=True,
+        default=["flatcar-stable"],
+        callback=_only_if_given,
         metavar="HOST",
         help="flatcar-stable, -lts, -beta or -alpha, flatcar-VERSION, a contents listing or a root folder; "
         "repeatable.  [default: the project file's, else flatcar-stable]",

@@ -148,7 +148,8 @@ class Nodes:
             if wanted.must_equal:
                 pinned = self.resolve(wanted.architectures, wanted.version)
                 extra.append(_version_check(self._token(wanted.must_equal), pinned, bootstrap.place()))
-            self._documents[role, wanted] = clc_document(assemble(plan, extra=extra, progress=self.progress))
+            config = assemble(plan, extra=extra, partial=True, progress=self.progress)
+            self._documents[role, wanted] = clc_document(config)
         return self._documents[role, wanted]
 
     def _token(self, version: str) -> str:

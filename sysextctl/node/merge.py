@@ -91,11 +91,11 @@ def _union(items: list[Any]) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(items))
     groups: dict[str, list[Part]] = {}
     for item in items:
-        groups.setdefault(_title(item), []).append(item)
+        groups.setdefault(title_of(item), []).append(item)
     return tuple(_combine(group, title) for title, group in groups.items())
 
 
-def _title(part: Part) -> str:
+def title_of(part: Part) -> str:
     """Return what tells an item from the others in its list, worded for a message."""
     fields = part.said()
     if isinstance(part, Resource):

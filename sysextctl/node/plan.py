@@ -81,6 +81,15 @@ class Choice:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Assembly:
+    """Holds a node's assembled config, for its review."""
+
+    config: NodeConfig
+    doubts: Sequence[str]  # about its settings, each with its place
+    partial: bool = False  # whether a cluster's provider adds config of its own
+
+
+@dataclass(frozen=True, kw_only=True)
 class NodePlan:
     """Holds a node's project, its chosen images, and what it needs to download and verify them."""
 
@@ -92,8 +101,8 @@ class NodePlan:
     url: str
     keyring: bytes | None  # only if the node checks signatures
     ca: str | None
-    review: "Callable[[NodePlan, NodeConfig, bool], None] | None" = None
-    """Judges the assembled config, and is told whether that has units only. Raises a SysextError."""
+    review: "Callable[[NodePlan, Assembly], None] | None" = None
+    """Judges the assembled config. Raises a SysextError."""
 
     def url_of(self, image: Image) -> str:
         """Return the address from which the node downloads an image."""

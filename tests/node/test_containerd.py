@@ -99,8 +99,8 @@ def test_the_cgroup_drivers_must_agree(rig, kubelet):
 @pytest.mark.parametrize(
     ("extension", "path", "version"),
     [
-        ("containerd@1.7.24", ["other"], 2),
-        ("kubernetes", ["other"], 2),
+        ("containerd@1.7.24", ["io.containerd.gc.v1.scheduler"], 2),
+        ("kubernetes", ["io.containerd.gc.v1.scheduler"], 2),
         ("kubernetes", [RUNTIME], 3),
         ("containerd", [CRI, "containerd"], 2),
         ("containerd", [CRI, "x509_key_pair_streaming"], 3),

@@ -13,9 +13,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pysequoia import Tsk
 
 from sysextctl import NodeOptions, Settings
-from sysextctl.api.render import load_plan
 from sysextctl.node.assemble import assemble
 from sysextctl.node.writers.ignition import write_ignition
+from sysextctl.workspace.nodes import load_plan
 from tests.node.rig import files, wait_for
 from tests.support.server import Server
 
