@@ -6,15 +6,18 @@ from typing import Literal, NamedTuple
 
 AccountKind = Literal["user", "group"]
 
+EXTENSION_FOLDERS = ("/etc/extensions", "/var/lib/extensions")
+ENABLED_SYSEXT = "/etc/flatcar/enabled-sysext.conf"
+
 
 class Written(NamedTuple):
     """Describes a file, folder or link that the config asks Ignition for."""
 
     path: str  # behind the host's links
     kind: Literal["file", "directory", "link", "hard link"]
-    insists: bool  # whether Ignition fails if the path is taken: it neither overwrites nor only appends
+    overwrite: bool
+    has_contents: bool = False  # of a file; without any, Ignition keeps one that is there
     target: str = ""  # of a link
-    download: str = ""  # the file name in the URL that a file comes from
 
 
 class Named(NamedTuple):
@@ -23,7 +26,7 @@ class Named(NamedTuple):
     kind: AccountKind
     name: str
     path: str  # a key of `Config.places`
-    role: str  # completes "PATH ... NAME", like "belongs to the user"
+    role: str  # completes "PATH ... the user NAME", like "belongs to"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +44,13 @@ class Config:
     filesystems: Sequence[str] = ()  # the folders that Ignition mounts while it writes
     kernel_arguments: Sequence[str] = ()
     fetched: Sequence[str] = ()  # the extensions that a unit downloads after the boot
+    fetch_unit: str = ""  # that unit
     updates: bool = False  # whether the node downloads newer images while it runs
     unseen: Sequence[str] = ()  # extensions whose files are not at hand
-    partial: bool = False  # whether it merges a config that only the node downloads
+    partial: bool = False  # whether the node gets more config than this, from a URL or a cluster
+
+
+def listed_extensions(text: str) -> list[tuple[int, str]]:
+    """Return each name in an enabled-sysext.conf, with its line. One that starts with `-` is taken back."""
+    lines = enumerate(text.split("\n"), start=1)
+    return [(number, name) for number, line in lines for name in line.partition("#")[0].split()]

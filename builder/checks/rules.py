@@ -239,3 +239,21 @@ SBOM_GAP = declare(
     "a scan of the image is incomplete, and does not say so",
     "correct `license` or `purl` in the recipe",
 )
+MERGED_CONFIG = declare(
+    "merged-config",
+    "error",
+    "Ignition reads a merged config like any other, and lets it override the rest without a word",
+    "correct the merged config, or list it as a snippet of its own",
+)
+UNVERIFIED_DOWNLOAD = declare(
+    "unverified-download",
+    "warning",
+    "whoever answers for that address decides what the node gets",
+    "add `verification.hash`",
+)
+NODE_SETTINGS = declare(
+    "node-settings",
+    "warning",
+    "the settings under `node:` do not fit each other, or the node's extensions",
+    "correct them in the project file",
+)

@@ -6,7 +6,19 @@ from msgspec.structs import replace
 
 from sysextctl.base.errors import NOWHERE, InputError, Place, did_you_mean
 from sysextctl.base.text import printable
-from sysextctl.builder.checks import boot_settings, layout, linkage, metadata, packages, sets, systemd_checks
+from sysextctl.builder.checks import (
+    accounts,
+    boot_settings,
+    commands,
+    first_boot,
+    layout,
+    linkage,
+    merging,
+    metadata,
+    packages,
+    sets,
+    systemd_checks,
+)
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.rules import RULES
 from sysextctl.builder.checks.subject import Check, ImageSet, Node, Subject, file_of
@@ -22,8 +34,21 @@ _OF_IMAGES: tuple[Check, ...] = (
     packages.check_packages,
     sets.check_builtins,
 )
-_OF_BOTH: tuple[Check, ...] = (linkage.check_programs, linkage.check_scripts, *systemd_checks.CHECKS)
-_OF_CONFIGS: tuple[Check, ...] = ()
+_OF_BOTH: tuple[Check, ...] = (
+    accounts.check_accounts,
+    commands.check_commands,
+    linkage.check_programs,
+    linkage.check_scripts,
+    first_boot.check_mounts,
+    merging.check_blocked_modules,
+    *systemd_checks.CHECKS,
+)
+_OF_CONFIGS: tuple[Check, ...] = (
+    accounts.check_ignition_accounts,
+    first_boot.check_existing_paths,
+    first_boot.check_hidden_paths,
+    merging.check_extensions,
+)
 _ORDER = ("error", "warning", "waived", "not-checked")
 _ALONE = ImageSet()
 

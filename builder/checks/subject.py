@@ -17,6 +17,7 @@ from sysextctl.hosts.host import Host
 from sysextctl.hosts.requirements import remaining_builtins
 from sysextctl.image.elf import Elf, ElfError, read_elf
 from sysextctl.image.paths import UNKNOWN, Answer, Resolved, is_below, resolve, search
+from sysextctl.image.systemd.lines import text_of
 from sysextctl.image.tree import Entry, Tree
 from sysextctl.image.unit_files import Unit
 from sysextctl.release.transfers import active_link
@@ -147,9 +148,8 @@ class Node:
                     return builtin.tree[path]
         if path in self.written:
             return self.written[path]
-        if self.config and is_below(path, "/etc"):
-            return self.host.etc(path)
-        return self.host.lookup(path) or (UNKNOWN if self.unseen and merges(path) else None)
+        found = self.host.fresh(path) if self.config else self.host.lookup(path)
+        return found or (UNKNOWN if self.unseen and merges(path) else None)
 
     def names_in(self, folder: str) -> list[str]:
         """Return what the images and the config have in a folder. The host's own names are not listed."""
@@ -162,6 +162,14 @@ class Node:
         paths = {name: f"{each}/{name}" for each in folders for name in self.names_in(each)}
         found = (self.resolve(paths[name]).entry for name in sorted(paths) if name.endswith(ending))
         return [entry for entry in found if entry and is_readable(entry)]
+
+    def own_settings(self, folder: str, ending: str = ".conf") -> list[tuple[str, str]]:
+        """Return the path and the text of each of those files that is the subject's."""
+        if not any(f"{root}/{folder}" in self.subject.tree for root in SETTINGS_ROOTS):
+            return []
+        return [
+            (file.path, text_of(file)) for file in self.settings_files(folder, ending) if self.ships(file)
+        ]
 
     def unit(self, name: str) -> Unit:
         """Return a unit with the drop-ins of all layers. It has no `path` unless its file can be read."""

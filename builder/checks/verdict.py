@@ -57,7 +57,7 @@ def enforce(
 
 def _line(report: ImageReport, finding: Finding) -> str:
     """Return a finding with its image's name, unless it says by itself what it is about."""
-    return str(finding) if finding.place or finding.is_of_making else f"{report.file}: {finding}"
+    return str(finding) if not report.name or finding.is_of_making else f"{report.file}: {finding}"
 
 
 def _failures(failed: Sequence[ImageReport], *, strict: bool) -> Iterator[str]:

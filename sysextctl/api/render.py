@@ -9,7 +9,8 @@ from sysextctl.node.parts.registries import apply_script
 from sysextctl.node.plan import NodeOptions
 from sysextctl.node.writers.clc import write_clc
 from sysextctl.node.writers.ignition import write_butane, write_ignition
-from sysextctl.workspace.nodes import load_plan, node_project, require_within_budget
+from sysextctl.workspace.judging import load_judged_plan
+from sysextctl.workspace.nodes import node_project, require_within_budget
 from sysextctl.workspace.settings import Settings
 
 
@@ -27,7 +28,8 @@ def render_node(
 
     Raises InputError for a wrong project file or snippet, a missing or stale image, entries that clash, or
     output over the budget. If `node.source` is a URL, it also raises DownloadError when the indexes cannot be
-    fetched. An index that cannot be trusted raises VerificationError.
+    fetched. An index that cannot be trusted raises VerificationError. A node that fails its checks raises
+    BuildError.
     """
     settings = settings or Settings()
     writers = {
@@ -37,7 +39,7 @@ def render_node(
     }
     if format not in writers:
         raise InputError(f"unknown format '{format}'", remedy=did_you_mean(format, writers))
-    config = assemble(load_plan(node or NodeOptions(), settings), progress=settings.progress)
+    config = assemble(load_judged_plan(node or NodeOptions(), settings), progress=settings.progress)
     text: str = writers[format](config)
     if max_size is not None:
         require_within_budget(text, config, max_size)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import sysextctl
-from sysextctl.cli.options import json_option, out_option, with_settings
+from sysextctl.cli.options import CHECKS, WORKSPACE, json_option, out_option, pool_option, with_settings
 from sysextctl.cli.output import examples, print_json
 
 if TYPE_CHECKING:
@@ -29,17 +29,12 @@ def _parse_waivers(
         "sysextctl check agent-1.2.0-x86-64.raw",
         "sysextctl check dist --host flatcar-lts",
         "sysextctl check --host flatcar-4593.2.5",
+        "sysextctl check --pool gpu --strict",
         "sysextctl check /etc/extensions --host /mnt/root --json",
     ),
 )
 @click.argument("images", nargs=-1, metavar="[IMAGE]...", type=click.Path())
-@click.option(
-    "--host",
-    default="flatcar-stable",
-    show_default=True,
-    metavar="HOST",
-    help="flatcar-stable, -lts, -beta or -alpha, flatcar-VERSION, a contents listing or a root folder.",
-)
+@pool_option
 @click.option(
     "--waive",
     multiple=True,
@@ -48,33 +43,36 @@ def _parse_waivers(
     help="Let this rule pass; repeatable.",
 )
 @out_option
-@with_settings()
+@with_settings(*WORKSPACE, *CHECKS)
 @json_option
 def check_command(as_json: bool, **arguments: Any) -> None:
     """Find the faults of images without booting them.
 
     Works on anyone's squashfs images, without root. An IMAGE may be a folder of them; with none, the project
-    file's images are checked. Images given together are judged as one node's set. --arch names the nodes'
-    architecture where the image does not. Exits with 1 if there is an error.
+    file's images and node configs are checked. Images given together are judged as one node's set. --arch
+    names the nodes' architecture where the image does not. Exits with 1 if there is an error or, under
+    --strict, a doubt.
     """
     report = sysextctl.check(**arguments)
     if as_json:
         print_json(report)
     else:
-        for image in report.images:
-            _print_report(image)
+        for each in (*report.images, *report.configs):
+            _print_report(each, strict=report.strict)
     if not report.ok:
         raise click.exceptions.Exit(1)
 
 
-def _print_report(image: "ImageReport") -> None:
+def _print_report(image: "ImageReport", *, strict: bool) -> None:
     counts = Counter(finding.severity for finding in image.findings)
-    verdict = click.style("FAILED", fg="red", bold=True) if counts["error"] else click.style("ok", fg="green")
+    failed = any(finding.fails(strict=strict) for finding in image.findings)
+    verdict = click.style("FAILED", fg="red", bold=True) if failed else click.style("ok", fg="green")
     tally = ", ".join(
         f"{count} {severity.replace('-', ' ')}{'s' if count > 1 and severity in _COLOURS else ''}"
         for severity, count in counts.items()
     )
-    click.echo(f"{image.file}: {verdict} on {image.host}" + (f" ({tally})" if tally else ""))
+    title = image.file if image.name else f"{image.file} ({image.architecture})"
+    click.echo(f"{title}: {verdict} on {image.host}" + (f" ({tally})" if tally else ""))
     groups: dict[tuple[str, str], list[sysextctl.Finding]] = {}
     for finding in image.findings:
         groups.setdefault((finding.severity, finding.rule), []).append(finding)

@@ -64,7 +64,7 @@ def _add_format(format: Literal["ignition", "butane", "clc"], summary: str) -> c
     @role_option
     @with_node_options
     @_max_size_option
-    @with_settings("file", "architectures", "recipes", *NETWORK, *CHECKS)
+    @with_settings("file", "architectures", "recipes", "cache", *NETWORK, *CHECKS)
     @json_option
     def command(
         node: "NodeOptions", max_size: int | None, settings: "Settings", as_json: bool, pretty: bool = False

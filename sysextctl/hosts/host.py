@@ -50,6 +50,10 @@ class Host:
     accounts: Accounts = Accounts()
     etc: Lookup = lambda path: UNKNOWN  # /etc and all below it, before a node's config is applied
 
+    def fresh(self, path: str) -> Answer:
+        """Return what a node has at a path when its config is about to be applied."""
+        return self.etc(path) if is_below(path, "/etc") else self.lookup(path)
+
     def systemd_has(self, *, not_in: Numbers, since: Numbers) -> bool | None:
         """Return whether systemd has a feature that `not_in` lacked and `since` had, or None if unknown."""
         if self.systemd >= since:

@@ -8,11 +8,11 @@ import posixpath
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from sysextctl.base import limits
-from sysextctl.base.errors import InputError
+from sysextctl.base.errors import InputError, Place
 from sysextctl.base.urls import redact
 from sysextctl.node.model import (
     Directory,
@@ -45,14 +45,29 @@ _UNIT_TYPES = "service|socket|device|mount|automount|swap|target|path|timer|slic
 _LABEL_BYTES = {"ext4": 16, "btrfs": 256, "xfs": 12, "vfat": 11, "swap": 15, "none": 0}
 _RAID_LEVELS = "linear raid0 0 stripe raid1 1 mirror raid4 4 raid5 5 raid6 6 raid10 10"
 _LONGEST_UNIT_LINE = 2047
+_KEYS_THAT_MAY_PASS = ("mode", "enabled", "contents", "hard")  # Ignition boots on with some faults in these
+
+
+class Fault(NamedTuple):
+    """Describes a value that Ignition would refuse, which is fatal to the boot, or would ignore."""
+
+    place: Place | str
+    cause: str
+    is_fatal: bool
+
+
+def faults(config: NodeConfig) -> Iterator[Fault]:
+    """Yield each value that Ignition would refuse or ignore."""
+    for part in config.walk():
+        for kinds, rule in _RULES:
+            for key, cause in rule(part) if isinstance(part, kinds) else ():
+                yield Fault(part.place.at(key), cause, key not in _KEYS_THAT_MAY_PASS)
 
 
 def check_config(config: NodeConfig) -> None:
     """Raise InputError for the first value that Ignition would refuse or ignore."""
-    for part in config.walk():
-        for kinds, rule in _RULES:
-            for key, cause in rule(part) if isinstance(part, kinds) else ():
-                raise InputError(cause, place=part.place.at(key))
+    for fault in faults(config):
+        raise InputError(fault.cause, place=fault.place)
 
 
 def _any(part: Part) -> Faults:

@@ -111,7 +111,7 @@ def test_butanes_local_files_trees_and_mount_units(rig, tool):
     Path("tree/secret").write_text("a\r\n")
     Path("tree/link").symlink_to("secret")
     Path("keys").write_text("one\n\ntwo\n")
-    Path("unit").write_text("[Unit]\n")
+    Path("unit").write_text("[Service]\nExecStart=true\n")
     rig.snippets(f"""{HEAD}
 passwd: {{users: [{{name: core, ssh_authorized_keys: [zero], ssh_authorized_keys_local: [keys]}}]}}
 systemd: {{units: [{{name: a.service, contents_local: unit}}]}}
@@ -126,7 +126,7 @@ storage:
     modes = {file["path"]: file.get("mode") for file in config["storage"]["files"]}
     assert (modes["/srv/bin/run"], modes["/srv/secret"]) == (0o755, 0o600)
     assert config["passwd"]["users"][0]["sshAuthorizedKeys"] == ["zero", "one", "two"]
-    assert units(config)["a.service"]["contents"] == "[Unit]\n"
+    assert units(config)["a.service"]["contents"] == "[Service]\nExecStart=true\n"
     escape = [tool("systemd-escape"), "--path", "--suffix=mount", "/var/my-data/é"]
     assert "Type=xfs" in units(config)[subprocess.check_output(escape, text=True).strip()]["contents"]
     storage = yaml.safe_load(rig.render("clc").stdout)["storage"]
@@ -154,7 +154,7 @@ def test_what_only_clc_has(rig):
 
 
 def test_json_as_programs_write_it(rig):
-    text = "[Unit]\nDescription=\U0001f600 \u2028 \\ud83d\\ude00 /\n"
+    text = "[Unit]\nDescription=\U0001f600 \u2028 \\ud83d\\ude00 /\n[Service]\nExecStart=true\n"
     ignition = {"version": "3.4.0", "config": {"replace": {"source": None, "verification": {}}}, "proxy": {}}
     document = {"ignition": ignition, "systemd": {"units": [{"name": "a.service", "contents": text}]}}
     for ascii_only in (True, False):

@@ -262,7 +262,9 @@ CASES = [("flatcar-stable", *case) for case in ON_THE_PROFILE] + [
 @pytest.mark.parametrize(("host", "verdict", "broken", "near_miss"), CASES, ids=[case[1] for case in CASES])
 def test_rule(judge, listing, host, verdict, broken, near_miss):
     dangling = {"warning dangling-link"} if verdict == "error release-file" else set()
-    assert judge(pack("demo.raw", broken), host=host) - dangling == {verdict}
+    # A unit's program that cannot run is no command either.
+    also = {"warning not-a-program"} if verdict.endswith("unit-command") else dangling
+    assert judge(pack("demo.raw", broken), host=host) - also == {verdict}
     assert judge(pack("demo.raw", near_miss), host=host) == set()
 
 
