@@ -16,7 +16,8 @@ from sysextctl.workspace.clusters import (
     usual_groups,
     worker_groups,
 )
-from sysextctl.workspace.nodes import load_plan, open_for_nodes
+from sysextctl.workspace.judging import load_judged_plan
+from sysextctl.workspace.nodes import open_for_nodes
 from sysextctl.workspace.settings import Settings, StrPath
 
 ApiVersion = Literal["v1beta2", "v1beta1"]
@@ -102,5 +103,5 @@ def render_gardener(
     """
     settings = settings or Settings()
     return operating_system_config(
-        load_plan(node or NodeOptions(), settings), name, os_type, settings.progress
+        load_judged_plan(node or NodeOptions(), settings), name, os_type, settings.progress
     )

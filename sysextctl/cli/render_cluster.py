@@ -37,7 +37,7 @@ _TEMPLATE_OPTIONS = (
     click.option("--into", type=FILE, help="Add to this file's objects, and print the result."),
     click.option("--in-place", is_flag=True, help="Write the result back to the file of --into."),
     with_node_options,
-    with_settings("file", "architectures", "recipes", *NETWORK, *CHECKS),
+    with_settings("file", "architectures", "recipes", "cache", *NETWORK, *CHECKS),
     json_option,
 )
 
@@ -138,7 +138,7 @@ def clusterclass(in_place: bool, as_json: bool, **options: Any) -> None:
 @click.option("--name", default="sysextctl", show_default=True, help="The object's name.")
 @click.option("--type", "os_type", default="flatcar", show_default=True, help="Its spec.type.")
 @with_node_options
-@with_settings("file", "architectures", "recipes", *NETWORK, *CHECKS)
+@with_settings("file", "architectures", "recipes", "cache", *NETWORK, *CHECKS)
 @json_option
 def gardener(as_json: bool, **options: Any) -> None:
     """A Gardener OperatingSystemConfig.

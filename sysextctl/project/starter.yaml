@@ -8,6 +8,9 @@ keyring: keys/openpgp.gpg
 
 architectures: [x86-64, arm64]
 
+# A warning of the checks fails `build`, `check`, `render` and `publish`, unless it is waived with a reason.
+strict: true
+
 # An exact version, a minor such as "1.36" for its newest patch, or a list of them.
 extensions:
   kubernetes: 1.36.4

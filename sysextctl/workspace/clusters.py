@@ -17,7 +17,8 @@ from sysextctl.cluster.template import API_VERSIONS, Template
 from sysextctl.node.plan import NodeOptions, NodePlan
 from sysextctl.project.model import Project
 from sysextctl.project.pools import Pool
-from sysextctl.workspace.nodes import plan_node, shared_options
+from sysextctl.workspace.judging import judged_plan
+from sysextctl.workspace.nodes import shared_options
 from sysextctl.workspace.settings import StrPath
 from sysextctl.workspace.workspace import Workspace
 
@@ -53,7 +54,7 @@ def cluster_fleet(workspace: Workspace, options: NodeOptions) -> Fleet:
 
     def nodes_of(view: Workspace, pool: Pool | None) -> Nodes:
         def plan(node: NodeOptions, architectures: Sequence[Arch]) -> NodePlan:
-            return plan_node(view.narrowed(architectures), node)
+            return judged_plan(view.narrowed(architectures), node)
 
         own = replace(shared_options(view, options), role=pool.role if pool else options.role)
         return Nodes(view.project, own, plan, findings, progress, pool)

@@ -20,6 +20,7 @@ from sysextctl.release.index import Index
 from sysextctl.release.sign_output import sign_output
 from sysextctl.release.store import Folder
 from sysextctl.signing.openpgp import Keyring
+from sysextctl.workspace.judging import judge_if_strict
 from sysextctl.workspace.keys import Keys
 from sysextctl.workspace.origin import StoreLocation
 from sysextctl.workspace.settings import Settings, StrPath
@@ -84,6 +85,7 @@ def publish_outputs(
     store cannot be trusted.
     """
     extensions = _meant(workspace, gather(outs), only_project=only_project)
+    judge_if_strict(workspace, [item for built in extensions.values() for item in built])
     publishers = store.admit(extensions)
     gate = store.gate.with_certificates_of(publisher.index for publisher in publishers.values())
     extensions = _with_verity_signatures(outs, extensions, store, keys, gate)
