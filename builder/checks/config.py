@@ -43,9 +43,7 @@ class Config:
     named: Sequence[Named] = ()
     filesystems: Sequence[str] = ()  # the folders that Ignition mounts while it writes
     kernel_arguments: Sequence[str] = ()
-    fetched: Sequence[str] = ()  # the extensions that a unit downloads after the boot
-    fetch_unit: str = ""  # that unit
-    updates: bool = False  # whether the node downloads newer images while it runs
+    fetch_unit: str = ""  # the unit that downloads the extensions after the boot, if one does
     unseen: Sequence[str] = ()  # extensions whose files are not at hand
     partial: bool = False  # whether the node gets more config than this, from a URL or a cluster
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sysextctl.base import limits
 from sysextctl.base.errors import InputError
-from sysextctl.node.merge import title_of
+from sysextctl.node.merge import merge, title_of
 from sysextctl.node.model import Entry, NodeConfig, Part, Resource, Storage, plain
 from sysextctl.node.readers.snippets import read_merged
 from sysextctl.node.rules import Fault, faults
@@ -46,6 +46,10 @@ def flatten(config: NodeConfig, depth: int = 0) -> Flattened:
         if any(fault.is_fatal for fault in found):
             whole.partial = True
             continue
+        try:
+            merge([child])
+        except InputError as error:  # its own entries clash
+            whole.faults.append(Fault(error.place, error.cause, False))
         inner = flatten(child, depth + 1)
         whole.faults += [*inner.faults, *_overrides(whole.config, inner.config)]
         whole.config, whole.partial = _overlay(whole.config, inner.config), whole.partial or inner.partial

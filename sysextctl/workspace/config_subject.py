@@ -55,9 +55,7 @@ def config_subject(
         named=list(_named(asked, users)),
         filesystems=[filesystem.path for filesystem in config.storage.filesystems if filesystem.path],
         kernel_arguments=config.kernel_arguments.should_exist,
-        fetched=chosen if is_fetched else (),
         fetch_unit=FETCH_UNIT if is_fetched else "",
-        updates=plan.project.node.updates != "off",
         unseen=[*unread, *(name for name in _installed(tree) if name not in chosen)],
         partial=whole.partial or assembly.partial,
     )

@@ -36,7 +36,7 @@ def node_kinds(workspace: Workspace, images: Sequence[Image], out: Path) -> Iter
     if any(image.awaits_signature for image in images):  # in CI the check comes before the job with the keys
         node = replace(quiet.project.node, signed_only=False)
         quiet = dataclasses.replace(quiet, project=replace(quiet.project, node=node))
-    for architecture in dict.fromkeys(image.architecture for image in images):
+    for architecture in dict.fromkeys(image.architecture for image in images) or workspace.architectures:
         choices = _ends([image for image in images if image.architecture == architecture])
         for role in _roles(workspace):
             options = NodeOptions(role=role, source=out, url=_ANY_URL, pool=workspace.pool)

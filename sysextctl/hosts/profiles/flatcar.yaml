@@ -217,6 +217,12 @@ implied:
         app-emulation/qemu-guest-agent: 99-qemu-guest-agent.rules
   - source: The Makefile of github.com/flatcar/init at 3298243
     folders: [/usr/lib/flatcar, /usr/share/flatcar]
+  - source: What the units in Flatcar's manual run, in github.com/flatcar/flatcar-website at 2075ef37
+    files:
+      /usr/bin: reboot systemd-cryptenroll
+      /usr/lib/flatcar: etcd-wrapper
+      /usr/lib/locksmith: locksmithd
+      /usr/lib/systemd/system: systemd-fsck@.service
   - source: configs/tmpfiles.d/flatcar-update.conf in github.com/flatcar/init at 3298243
     files:
       /etc/flatcar: update.conf

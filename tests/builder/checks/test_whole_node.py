@@ -190,6 +190,7 @@ def test_a_merged_config_gets_the_checks_of_a_snippet_and_meets_its_parent(node)
     assert node(merging(file("/usr/bin/a"))) == {"error merged-config"}
     assert node(merging(link("/etc/extensions/demo.raw", "/dev/null"))) == {"warning merged-config"}
     assert node(merging(file("/etc/a"), "2.3.0")) == {"warning merged-config"}
+    assert node(merging(both(file("/etc/a"), link("/etc/a", "/var")))) == {"warning merged-config"}
     assert node(both(merging(OWNED), user("consul"))) == set()
     assert node(both(merging(file("/etc/a/b")), link("/etc/a", "/var"))) == set()
 
@@ -229,6 +230,24 @@ def test_what_sysextctl_itself_writes_passes_strict(node, run):
 
     for command in (["check"], ["render", "clc"], ["render", "ignition", "--pin", "signature"]):
         run(*command)
+
+
+def test_a_disks_mount_unit_and_clcs_etcd_pass_strict(node, run):
+    filesystem = "{device: /dev/vdb, format: ext4, path: /var/lib/etcd, with_mount_unit: true}"
+    Path("disk.yaml").write_text(
+        f"variant: flatcar\nversion: 1.0.0\nstorage: {{filesystems: [{filesystem}]}}"
+    )
+    Path("etcd.yaml").write_text("etcd: {name: a}\nupdate: {group: stable}\n")
+    project(node={"snippets": {"all": ["disk.yaml", "etcd.yaml"]}})
+
+    run("render", "ignition", "--strict")
+
+
+def test_a_pool_without_images_has_its_config_judged(node):
+    node(service("User=consul"))
+    project(pools={"bare": {"without": ["demo"]}, "full": {}})
+
+    assert [finding.rule for finding in sysextctl.check(pool="bare").configs[0].findings] == ["account"]
 
 
 def test_an_images_user_may_come_from_a_snippet(node, run, recipe):
