@@ -50,15 +50,15 @@ _MODULES = "/usr/lib/modules"
 
 def check_host_files(node: Node) -> Iterator[Finding]:
     """Yield a finding for each line that its reader skips, or that names a file which the node lacks."""
-    for path, text in _own_files(node, "sysusers.d"):
+    for path, text in node.own_settings("sysusers.d"):
         users, rejected = read_sysusers(text)
         yield from _rejected(path, rejected + _too_new(node, users))
-    for path, text in _own_files(node, "tmpfiles.d"):
+    for path, text in node.own_settings("tmpfiles.d"):
         lines, rejected = read_tmpfiles(text)
         yield from _rejected(path, rejected + _too_new(node, lines))
         for line in lines:
             yield from _tmpfiles_paths(node, f"{path}:{line.number}", line)
-    for path, text in _own_files(node, "udev/rules.d", ".rules"):
+    for path, text in node.own_settings("udev/rules.d", ".rules"):
         udev_rules, rejected = read_udev_rules(text)
         yield from _rejected(path, rejected)
         guarded = {tested for rule in udev_rules for tested in rule.values("TEST")}
@@ -66,7 +66,7 @@ def check_host_files(node: Node) -> Iterator[Finding]:
         for program in sorted(first_uses.keys() - guarded, key=lambda name: (first_uses[name], name)):
             yield from _udev_program(node, f"{path}:{first_uses[program]}", program)
     for folder, rejected_in in _KERNEL_SETTINGS.items():
-        for path, text in _own_files(node, folder):
+        for path, text in node.own_settings(folder):
             yield from _rejected(path, rejected_in(text))
 
 
@@ -87,13 +87,6 @@ def check_kernel_modules(node: Node) -> Iterator[Finding]:
             continue
         if not is_tied or "kernel/" not in text_of(entry):
             yield KERNEL_MODULE.broken(entry.path, "hides the host's index of its own modules")
-
-
-def _own_files(node: Node, folder: str, ending: str = ".conf") -> list[tuple[str, str]]:
-    """Return the path and the text of each of the subject's files that counts for a folder."""
-    if not any(entry.path.endswith(f"/{folder}") for entry in node.entries):
-        return []
-    return [(file.path, text_of(file)) for file in node.settings_files(folder, ending) if node.ships(file)]
 
 
 def _rejected(path: str, lines: list[Rejected]) -> Iterator[Finding]:

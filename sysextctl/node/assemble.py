@@ -43,6 +43,9 @@ def assemble(
     )
     if plan.review:
         plan.review(plan, replace(assembly, partial=partial or units_only))
+    else:
+        for doubt in assembly.doubts:
+            progress.warn(doubt)
     return assembly.config
 
 
