@@ -15,7 +15,7 @@ from sysextctl.builder.sources.apt.control import names_library
 from sysextctl.builder.sources.apt.index import first_meeting
 from sysextctl.builder.sources.apt.layout import is_left_out, node_path
 from sysextctl.builder.sources.apt.package import Package
-from sysextctl.builder.sources.apt.scripts import is_literal
+from sysextctl.builder.sources.apt.shell import is_literal
 from sysextctl.builder.sources.apt.usage import NOT_NEEDED
 from sysextctl.image.tree import Entry
 

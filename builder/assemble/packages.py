@@ -25,7 +25,8 @@ from sysextctl.builder.sources.apt.layout import (
     node_path,
 )
 from sysextctl.builder.sources.apt.package import Package, joined
-from sysextctl.builder.sources.apt.scripts import Attributes, is_literal
+from sysextctl.builder.sources.apt.scripts import Attributes
+from sysextctl.builder.sources.apt.shell import is_literal
 from sysextctl.builder.sources.layers import followed
 from sysextctl.image.systemd.lines import text_of
 from sysextctl.image.systemd.sysusers import read_sysusers

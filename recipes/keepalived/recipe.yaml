@@ -5,7 +5,7 @@ homepage: https://www.keepalived.org
 sources:
   keepalived:
     # Its GLib needs a newer libmount than Flatcar LTS has.
-    apt: {suite: trixie, packages: [keepalived, libmount1], without: [pci.ids]}
+    apt: {suite: trixie, packages: [keepalived, libmount1], without: [pci.ids], exclude: [mib2c-data]}
     purl: pkg:deb/debian/keepalived
 defaults: [{path: /etc/keepalived/keepalived.config-opts, link: true}]  # it describes the program's build
 start: [keepalived.path]

@@ -31,6 +31,7 @@ _UNUSED = re.compile(
 # two images would have those paths in common.
 _ONLY_LIBRARIES = re.compile(
     r"openssl|krb5|cyrus-sasl2|p11-kit|gcc-[0-9]+|glib2\.0|perl|python3[.0-9]*|systemd|pam|audit|attr|libnl3"
+    r"|libselinux|readline"
 )
 _LOADERS_LIBRARY = re.compile(r"/usr/lib(64|/\w+-linux-gnu)?/[^/]+\.so(\.[0-9][^/]*)?")
 

@@ -1,23 +1,12 @@
-"""Reads what a package's maintainer scripts would do. They are never run. It does no I/O.
+"""Reads what a package's maintainer scripts would do on a node. They are never run. It does no I/O."""
 
-It finds the commands that matter on a node, wherever they stand, and knows variables that get one plain
-value and the items of `for` loops. It does not follow conditions or calls.
-"""
-
-import itertools
 import posixpath
 import re
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-_KEYWORDS = frozenset({"if", "then", "else", "elif", "do", "while", "until", "!", "{", "export", "local"})
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
-_HERE_DOCUMENT = re.compile(r"(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?^\s*\2$", re.DOTALL | re.MULTILINE)
-_REDIRECTION = re.compile(r"(?<=\s)[0-9](?=[<>])")
-_LONGEST_VALUE = 4096
-_MOST_REPEATS = 64
+from sysextctl.builder.sources.apt.shell import commands_of
+
 # The options that take the next word as their value.
 _ADDUSER = "--home --shell --gecos --comment -c --ingroup --uid --gid --firstuid --lastuid --conf"
 _VALUED_OPTIONS = {
@@ -63,71 +52,14 @@ class Effects:
     attributes: list[Attributes] = field(default_factory=list)
 
 
-def is_literal(word: str) -> bool:
-    """Return whether a script's word means just what it says, with no variable or pattern in it."""
-    return bool(word) and not re.search(r"[$`*?\[{]", word)
-
-
 def read_scripts(scripts: Iterable[str]) -> Effects:
     """Return what these shell scripts would do, as far as their text shows."""
     effects = Effects()
     for script in scripts:
-        for program, *words in _expanded(_commands(script)):
+        for program, *words in commands_of(script):
             _apply(effects, posixpath.basename(program), words)
     effects.accounts = list(dict.fromkeys(effects.accounts))
     return effects
-
-
-def _commands(script: str) -> Iterator[list[str]]:
-    """Yield the words of each simple command. Output into a file is yielded as the command `>`."""
-    for line in _HERE_DOCUMENT.sub(r"\1", script).replace("\\\n", " ").splitlines():
-        lexer = shlex.shlex(_REDIRECTION.sub("", re.sub(r"(^|\s)#.*", "", line)), None, True, True)
-        lexer.whitespace_split, lexer.commenters = True, ""
-        try:
-            tokens = iter(list(lexer))
-        except ValueError:  # a quotation that runs over several lines
-            continue
-        words: list[str] = []
-        for token in tokens:
-            if token in (">", ">>", "<", "<<", ">&", "&>"):
-                if (target := next(tokens, "")) and token == ">":
-                    yield [">", target]
-            elif token and not token.strip("();|&"):
-                yield words
-                words = []
-            elif words or token not in _KEYWORDS:
-                words.append(token)
-        yield words
-
-
-def _expanded(commands: Iterable[list[str]]) -> Iterator[list[str]]:
-    """Yield each command with its variables filled in, and once for each item of a loop that it uses."""
-    values: dict[str, list[str]] = {}
-    for words in commands:
-        if words[:1] == ["for"] and words[2:3] == ["in"]:
-            values[words[1]] = [_filled(item, values)[0] for item in words[3:]] or [""]
-            continue
-        if words[:1] == [":"] and (default := re.fullmatch(r"\$\{(\w+):?=(.*)\}", words[-1])):
-            values.setdefault(default[1], _filled(default[2], values))
-        while words and (assigned := _ASSIGNMENT.fullmatch(words[0])):
-            values[assigned[1]] = _filled(assigned[2], values)
-            words = words[1:]
-        variants = itertools.product(*(_filled(word, values) for word in words))
-        yield from (list(variant) for variant in itertools.islice(variants, _MOST_REPEATS) if variant)
-
-
-def _filled(word: str, values: dict[str, list[str]]) -> list[str]:
-    """Return what a word can stand for. An unknown variable stays as it is written."""
-    variants = [""]
-    position = 0
-    for found in _VARIABLE.finditer(word):
-        name = found[1] or found[2]
-        unknown = found[3] if found[3] is not None else "" if name == "DPKG_ROOT" else found[0]
-        between = word[position : found.start()]
-        variants = [start + between + value for start in variants for value in values.get(name, [unknown])]
-        variants = [variant[:_LONGEST_VALUE] for variant in variants[:_MOST_REPEATS]]
-        position = found.end()
-    return [start + word[position:] for start in variants]
 
 
 def _split(program: str, words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
