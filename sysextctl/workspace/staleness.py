@@ -286,7 +286,8 @@ def _changed_key(plan: Plan, image: Image) -> str | None:
         if planned != getattr(image, field):
             return key
     sources = {(source.name, source.version) for source in plan.sources}
-    return "sources" if sources != {(each.name, each.version) for each in image.components} else None
+    built = {(name, source.version) for name, source in built_sources(image).items()}
+    return "sources" if sources != built else None
 
 
 def _same_content(plan: Plan, image: Image) -> bool | None:
