@@ -105,6 +105,14 @@ def test_it_installs_its_files_and_the_index_says_what_the_lock_says(kind, offer
         assert [other for other in KINDS.values() if other.owns(download)] == [kind]
 
 
+def test_what_was_just_built_is_current(offer, run):
+    Path("sysext.yaml").write_text(
+        "url: https://example.org\narchitectures: [x86-64]\nextensions: {agent: 1.0.0}"
+    )
+    run("build")
+    assert "warning" not in run("render", "ignition", "--pin=hash").stderr
+
+
 def test_a_filled_cache_survives_pruning_and_builds_the_same_bytes_offline(offer, run, server):
     Path("sysext.lock").write_text('{"formatVersion": 1}')
     run("build", *AGENT)
