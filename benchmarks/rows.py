@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks import payloads, pools, stores
+from benchmarks import debian, payloads, pools, stores
 from benchmarks.measure import Series, Timing, in_turns, opens_any, peak_memory
 from benchmarks.rig import Rig, empty, images
 from examples.demo import mirror
@@ -215,6 +215,15 @@ def large_stores(rig: Rig) -> Iterator[Result]:
         yield _within_two_seconds(measure, series)
 
 
+def debian_packages(rig: Rig) -> Iterator[Result]:
+    found = debian.chrony(rig)
+    measure, size = "Locking chrony for both architectures", found.peak_bytes / MB
+    cpu = f"{found.locking.cpu_seconds:.2f} s of CPU"
+    met = found.locking.seconds < 10 and size < 300
+    yield Result(measure, "under 10 s and 300 MB", f"{found.locking}; {cpu}; at most {size:.0f} MB", met)
+    yield _within_two_seconds("Building both from the lock and a warm cache", found.building)
+
+
 def start(rig: Rig) -> Iterator[Result]:
     measure, target = "First `kubelet --version` from the mounted image", "faster than from plain's"
     if os.geteuid():
@@ -250,5 +259,6 @@ ROWS: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "matrix": matrix,
     "pools": many_pools,
     "stores": large_stores,
+    "debian": debian_packages,
     "start": start,
 }
