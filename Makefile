@@ -32,8 +32,8 @@ coverage: tools-test upstream-schemas ## Run the tests and report what they reac
 publish-test: tools-test ## Kill and overtake a publisher before each of its writes, on S3, GitHub and a registry
 	SWEEP_STORES="s3 github oci" $(RUN) pytest -n 2 --timeout 600 tests/publish/test_interruptions.py $(ARGS)
 
-cluster-test: tools-test upstream-schemas go-tools ## Try the cluster templates with Cluster API, Butane and the CLC transpiler
-	SYSEXTCTL_CONSUMERS=1 $(RUN) pytest --timeout 600 --durations 5 tests/consumers $(ARGS)
+cluster-test: tools-test tools-cluster-test upstream-schemas go-tools ## Try the cluster templates with Cluster API, Butane and the CLC transpiler
+	SYSEXTCTL_CONSUMERS=1 scripts/loopback-only $(RUN) pytest --timeout 600 --durations 5 tests/consumers $(ARGS)
 
 demo: tools-demo ## Build, sign and verify real images in dist/
 	@$(RUN) examples.demo

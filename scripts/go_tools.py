@@ -13,6 +13,7 @@ from scripts.packages import ROOT, SetupError, cache_dir, cached, conda_package,
 
 MODULE = ROOT / "tests/consumers"
 CLUSTER_API = "sigs.k8s.io/cluster-api"
+AZURE = f"{CLUSTER_API}-provider-azure"
 MANAGERS = {
     "core-manager": "core",
     "bootstrap-manager": "bootstrap/kubeadm",
@@ -20,6 +21,7 @@ MANAGERS = {
 }
 PROGRAMS = {
     **{name: f"{CLUSTER_API}/{folder}" for name, folder in MANAGERS.items()},
+    "azure-webhooks": "./azure-webhooks",
     "clusterctl": f"{CLUSTER_API}/cmd/clusterctl",
     "butane": "github.com/coreos/butane/internal",
     "ignition-validate": "github.com/coreos/ignition/v2/validate",
@@ -33,9 +35,9 @@ SETTINGS = {"CGO_ENABLED": "0", "GOGC": "400", "GOWORK": "off"}
 def folder() -> Path:
     """Return where the programs are, whether or not they are built yet.
 
-    It has `bin/NAME` for each program, and `config/NAME` with each manager's CRDs and webhooks.
+    It has `bin/NAME` for each program, and `config/NAME` with the CRDs and webhooks of each server.
     """
-    pins = [(MODULE / name).read_text() for name in ("go.mod", "go.sum")]
+    pins = [(MODULE / name).read_text() for name in ("go.mod", "go.sum", "azure-webhooks/main.go")]
     return cache_dir() / "go" / hashlib.sha256(repr([pins, PROGRAMS, FLAGS]).encode()).hexdigest()[:16]
 
 
@@ -59,8 +61,9 @@ def _build(target: Path) -> None:
     for name, package in PROGRAMS.items():
         say(f"Building {name} with Go")
         run(go, "build", *FLAGS, "-o", target / "bin" / name, package, cwd=MODULE, env=SETTINGS)
-    source = Path(run(go, "list", "-m", "-f", "{{.Dir}}", CLUSTER_API, cwd=MODULE, env=SETTINGS).strip())
-    for name, part in MANAGERS.items():
+    servers = {name: (CLUSTER_API, part) for name, part in MANAGERS.items()} | {"azure-webhooks": (AZURE, "")}
+    for name, (module, part) in servers.items():
+        source = Path(run(go, "list", "-m", "-f", "{{.Dir}}", module, cwd=MODULE, env=SETTINGS).strip())
         config, copy = source / part / "config", target / "config" / name
         (copy / "crds").mkdir(parents=True)
         # File by file, as Go's folders are read-only and their copies could not be removed.

@@ -5,13 +5,18 @@ from fnmatch import fnmatchcase
 
 import yaml
 
+# Azure's webhook parses it. Nobody has the private key.
+SSH_KEY = (
+    "c3NoLWVkMjU1MTkgQUFBQUMzTnphQzFsWkRJMU5URTVBQUFBSU5ydXJS"
+    "VUFUOC9jeGNkc0dWajJ3b1NJZjZrU21vYVQ4Zkg3aUhlMi84aCs="
+)
 VARIABLES = {
     "CLUSTER_NAME": "demo",
     "FLATCAR_VERSION": "4593.2.5",
     "WORKER_MACHINE_COUNT": "2",
     "CLUSTER_IDENTITY_NAME": "identity",
     "AZURE_LOCATION": "westeurope",
-    "AZURE_SSH_PUBLIC_KEY_B64": "c3NoLWVkMjU1MTkgQUFBQQ==",
+    "AZURE_SSH_PUBLIC_KEY_B64": SSH_KEY,
     "AZURE_SUBSCRIPTION_ID": "subscription",
     "AZURE_TENANT_ID": "tenant",
     "AZURE_CLIENT_ID_USER_ASSIGNED_IDENTITY": "client",

@@ -27,9 +27,8 @@ def clusterctl(programs, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def management(programs, tool, schemas, tmp_path_factory):
-    folder, crds = tmp_path_factory.mktemp("management"), (schemas / "capz").glob("*.yaml")
-    with management_cluster(programs, tool, folder, crds) as running:
+def management(programs, tool, tmp_path_factory):
+    with management_cluster(programs, tool, tmp_path_factory.mktemp("management")) as running:
         yield running
 
 

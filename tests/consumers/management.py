@@ -1,6 +1,7 @@
-"""A management cluster: Cluster API's three managers, with their webhooks, at a real API server on loopback.
+"""A management cluster: Cluster API's managers and webhooks, and Azure's webhooks, at a real API server.
 
-The managers have no flag for their webhooks' address, so those listen on every interface while they run.
+The managers have no flag for their webhooks' address, so `make cluster-test` gives them a network that has
+only loopback.
 """
 
 import base64
@@ -22,10 +23,8 @@ from tests.cluster.apiserver import api_server, free_ports, running, wait
 
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
 # Kinds whose schemas we do not have. They take any field.
-SCHEMALESS = {
-    "v1beta1": ["AzureMachine"],
-    "v1beta2": [f"Docker{k}{t}" for k in ("Cluster", "Machine", "MachinePool") for t in ("", "Template")],
-}
+SCHEMALESS = [f"Docker{k}{t}" for k in ("Cluster", "Machine", "MachinePool") for t in ("", "Template")]
+SERVERS = (*MANAGERS, "azure-webhooks")
 CORE_KINDS = ("Namespace", "Secret", "ConfigMap", "Node", "Pod", "ServiceAccount")
 GATES = "ClusterTopology=true,KubeadmBootstrapFormatIgnition=true,ReconcilerRateLimiting=false"
 
@@ -100,22 +99,20 @@ class Management:
 
 
 @contextmanager
-def management_cluster(programs, tool, folder, provider_crds=()):
+def management_cluster(programs, tool, folder):
     """`programs` is the folder of scripts/go_tools.py, and `tool` finds any other program."""
     with ExitStack() as stack:
         server = stack.enter_context(api_server(tool("etcd"), tool("kube-apiserver"), folder, []))
         management = Management(server, tool("kubectl"), folder)
-        for file in provider_crds:
-            management.install(_load(file)[0])
-        for version, kinds in SCHEMALESS.items():
-            for kind in kinds:
-                management.install(_schemaless(kind, version))
-        ports = iter(free_ports(2 * len(MANAGERS)))
-        managers = [(name, next(ports), next(ports)) for name in MANAGERS]
+        for kind in SCHEMALESS:
+            management.install(_schemaless(kind, "v1beta2"))
+        ports = iter(free_ports(2 * len(SERVERS)))
+        managers = [(name, next(ports), next(ports)) for name in SERVERS]
         for name, port, _ in managers:
             config, webhook = programs / "config" / name, f"https://127.0.0.1:{port}"
             for file in (config / "crds").iterdir():
-                management.install(_load(file)[0], webhook)
+                if not re.search(r"_azure(aso)?managed", file.name):  # AKS's kinds, which we never write
+                    management.install(_load(file)[0], webhook)
             for configuration in _load(config / "webhooks.yaml"):
                 management.register(name, configuration, webhook)
         for prefix, plural in management.paths.values():
@@ -128,14 +125,15 @@ def management_cluster(programs, tool, folder, provider_crds=()):
 
 def _manager(programs, folder, name, port, health):
     command = [
-        *(programs / "bin" / name, "--kubeconfig=config", f"--feature-gates={GATES}"),
-        *(f"--webhook-port={port}", "--webhook-cert-dir=.", f"--health-addr=127.0.0.1:{health}"),
-        "--diagnostics-address=0",
-        *(
+        *(programs / "bin" / name, "--kubeconfig=config", f"--health-addr=127.0.0.1:{health}"),
+        *(f"--webhook-port={port}", "--webhook-cert-dir=."),
+    ]
+    if name in MANAGERS:
+        command += [
+            *(f"--feature-gates={GATES}", "--diagnostics-address=0"),
             "--skip-crd-migration-phases=StorageVersionMigration",
             "--skip-crd-migration-phases=CleanupManagedFields",
-        ),
-    ]
+        ]
     return running(command, folder / f"{name}.log")
 
 

@@ -144,8 +144,6 @@ class Provider:
                 self.add_secret(f"{name}-azure-json", AZURE_JSON)
 
     def _new(self, kind):
-        if kind not in self.management.paths:  # a test installs only the providers that it needs
-            return []
         names = {(kind, each["metadata"]["name"]) for each in self.all(kind)} - self.served
         self.served |= names
         return [name for _, name in names]

@@ -1,5 +1,7 @@
 """Cluster API's own controllers and webhooks turn our templates into each machine's bootstrap Secret."""
 
+import base64
+import bisect
 import hashlib
 import json
 import re
@@ -7,7 +9,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from sysextctl.cli.main import cli
 from tests.cluster.clusterctl import VARIABLES
 from tests.cluster.reading import EXAMPLES, HOSTILE, snippet_with
 from tests.consumers.ignition import effects
@@ -231,3 +235,32 @@ def test_the_webhooks_can_refuse(rig, clusterctl, cloud):
         cloud.apply(cluster_class.replace("path: /spec/", "path: /metadata/"))
     with pytest.raises(RefusedError, match=r"spec.template.spec field is immutable"):
         cloud.apply(cluster_class.replace("2379", "2380"))
+
+
+def test_azure_refuses_a_changed_machine_template_until_it_has_a_new_prefix(rig, clusterctl, cloud):
+    flavor = rig.run("render", "capi", "--provider=azure", "--pin=signature").stdout
+
+    def apply(**changes):
+        options = (f"--kubernetes-version={NEW}", "--worker-machine-count=1")
+        cloud.apply(clusterctl.cluster(flavor, cloud.namespace, *options, **VARIABLES | changes))
+
+    apply()
+    with pytest.raises(RefusedError, match=r"AzureMachineTemplate spec.template.spec field is immutable"):
+        apply(FLATCAR_VERSION="4593.2.6")
+    apply(FLATCAR_VERSION="4593.2.6", MACHINE_TEMPLATE_PREFIX="demo-2")
+    (deployment,) = cloud.all("MachineDeployment")
+    template = cloud.get("AzureMachineTemplate", machine_spec(deployment)["infrastructureRef"]["name"])
+    assert template["spec"]["template"]["spec"]["image"]["marketplace"]["version"] == "4593.2.6"
+
+
+def test_the_largest_flavor_that_we_accept_fits_azures_custom_data(rig, clusterctl, cloud):
+    def render(size):
+        Path("a.yaml").write_text(snippet_with("#" * size))  # each takes three bytes in a data URL
+        return CliRunner().invoke(cli, ["render", "capi", "--provider=azure", "--pin=signature"])
+
+    size = bisect.bisect(range(25_000), False, key=lambda size: render(size).exit_code != 0) - 1
+    assert "Azure takes 65,535" in render(size + 1).stderr
+    options = (f"--kubernetes-version={NEW}", "--worker-machine-count=1")
+    cloud.apply(clusterctl.cluster(render(size).stdout, cloud.namespace, *options, **VARIABLES))
+    secret = cloud.get("Secret", machine_spec(cloud.machine(CONTROL_PLANE))["bootstrap"]["dataSecretName"])
+    assert 55_000 < len(base64.b64decode(secret["data"]["value"])) <= 65_535
