@@ -23,6 +23,8 @@ KVM_TRIAL_SECONDS = 30
 REBOOT_LOOP = 3  # a sound node may reboot for its kernel arguments, and once for a unit of its own
 _SHUTDOWN_SECONDS = 20  # from the end of ssh to the end of QEMU
 TIMED_OUT = (124, 137)  # from timeout(1)
+# The streams are joined below sudo, whose own warnings would otherwise pass for the command's output.
+_ONE_STREAM = ("sh", "-c", 'exec "$@" 2>&1', "sh")
 _IDENTIFY = 'cat /proc/sys/kernel/random/boot_id && . /etc/os-release && echo "$PRETTY_NAME"'
 
 
@@ -69,9 +71,9 @@ class Guest:
         The exit status is the caller's to judge. Raises BootError if the guest stops answering.
         """
         words = ["bash", "-c", command] if isinstance(command, str) else command
-        remote = shlex.join(["sudo", "timeout", "-k", "5", f"{timeout:.1f}", *words])
+        remote = shlex.join(["sudo", *_ONE_STREAM, "timeout", "-k", "5", f"{timeout:.1f}", *words])
         try:
-            done = self._ssh.run(f"{remote} 2>&1", timeout=timeout + 90, stdin=stdin)
+            done = self._ssh.run(remote, timeout=timeout + 90, stdin=stdin)
         except ToolError:
             raise self._gone("the guest stopped answering") from None
         if done.returncode == CONNECTION_FAILED and done.stderr.strip():
@@ -81,7 +83,8 @@ class Guest:
             if done.returncode in TIMED_OUT
             else ""
         )
-        return Completed(done.returncode, done.stdout.decode(errors="replace") + late)
+        said = done.stderr if done.returncode and not done.stdout else done.stdout  # sudo may have refused
+        return Completed(done.returncode, said.decode(errors="replace") + late)
 
     def shell(self) -> int:
         """Hand this process's terminal to a shell of the core user. Returns its exit status."""
