@@ -44,7 +44,7 @@ demo-test: demo tools-demo-test upstream-schemas ## Try the demo's images with t
 vm-test: tools-demo tools-vm-test ## Boot the images in QEMU; SYSEXTCTL_VM_FLATCAR chooses a channel, or the stand-in "next"
 	$(RUN) pytest --timeout 900 --durations 10 vm-tests --ignore vm-tests/full $(ARGS)
 
-vm-test-full: tools-demo tools-vm-test tools-vm-test-full ## The slow boots: kubeadm, containerd 2, an OS update, reboot loops, and arm64
+vm-test-full: tools-demo tools-vm-test tools-vm-test-full tools-cluster-test ## The slow boots: kubeadm, containerd 2, an OS update, reboot loops, and arm64
 	$(RUN) pytest --timeout 1800 --durations 10 vm-tests/full $(ARGS)
 
 bench: tools-bench ## Measure against curl, tar and mksquashfs; ARGS="tuned start" selects rows

@@ -1,7 +1,6 @@
 """A management cluster: Cluster API's managers and webhooks, and Azure's webhooks, at a real API server.
 
-The managers have no flag for their webhooks' address, so `make cluster-test` gives them a network that has
-only loopback.
+The managers have no flag for their webhooks' address, so they run under scripts/loopback-only.
 """
 
 import base64

@@ -1,19 +1,20 @@
 """From a template to a Ready node, by the Ignition config that Cluster API's own controllers write."""
 
 import json
+import subprocess
+import sys
 
 import yaml
 from containers import PAUSE_IMAGE, import_command, write_busybox_image
 from full.test_kubeadm import ALONE, BRIDGE, KUBECTL, write_control_plane_image
+from rig import ROOT
 
 from examples.demo.mirror import KUBERNETES_VERSION
 from scripts import go_tools
 from scripts.packages import conda_package
 from sysextctl.vm.server import GUEST_URL
-from tests.consumers.clusterctl import Clusterctl
 from tests.consumers.ignition import as_spec_3
-from tests.consumers.management import INFRASTRUCTURE, management_cluster
-from tests.consumers.provider import CONTROL_PLANE, provided
+from tests.consumers.management import INFRASTRUCTURE
 
 VERSION = f"v{KUBERNETES_VERSION}"
 PACKAGES = {
@@ -83,16 +84,21 @@ def template():
 def bootstrap_data(workshop):
     """The first machine's Ignition config, and the certificate authority that Cluster API made for it."""
     workshop.write("template.yaml", template())
-    flavor = workshop.cli("render", "capi", "--into=template.yaml", "--pin=signature").stdout
-    programs, folder = go_tools.provide(), workshop.folder / "management"
-    folder.mkdir()
-    with (
-        management_cluster(programs, lambda n: conda_package(PACKAGES[n]) / "bin" / n, folder) as management,
-        provided(management) as cloud,
-    ):
-        clusterctl = Clusterctl(programs / "bin/clusterctl", folder)
-        cloud.apply(clusterctl.cluster(flavor, cloud.namespace, f"--kubernetes-version={VERSION}"))
-        return cloud.ignition(cloud.machine(CONTROL_PLANE)), cloud.get("Secret", "demo-ca")["data"]["tls.crt"]
+    workshop.write(
+        "flavor.yaml", workshop.cli("render", "capi", "--into=template.yaml", "--pin=signature").stdout
+    )
+    go_tools.provide()
+    tools = [f"{name}={conda_package(package)}/bin/{name}" for name, package in PACKAGES.items()]
+    program = [
+        sys.executable,
+        "-m",
+        "tests.consumers.first_machine",
+        workshop.folder / "flavor.yaml",
+        VERSION,
+    ]
+    return json.loads(
+        subprocess.check_output(["scripts/loopback-only", *program, *tools], cwd=ROOT, timeout=600)
+    )
 
 
 def test_cluster_apis_bootstrap_data_gives_a_ready_node(boot, flatcar, workshop):
