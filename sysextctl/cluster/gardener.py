@@ -1,6 +1,8 @@
 """Writes a node as a Gardener OperatingSystemConfig: inline files, units, and containerd's typed settings."""
 
 import base64
+import gzip
+import io
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -90,15 +92,16 @@ def _beyond_files_and_units(config: NodeConfig) -> Iterator[tuple[str, Place]]:
 
 
 def _file(file: File) -> Json:
-    if file.append or file.contents.compression:
-        raise _inexpressible("appended or compressed contents", file.place)
+    if file.append:
+        raise _inexpressible("appended contents", file.place)
     if any(owner.id or owner.name not in (None, "root") for owner in (file.user, file.group)):
         raise _inexpressible("a file's owner", file.place)
-    if not (data := file.contents.data):
+    if not (data := _data(file)):
         raise _inexpressible(
             "a download" if data is None and file.contents.source else "an empty file", file.place
         )
-    text = Resource.of(data).inline
+    # What was compressed stays hidden from template engines.
+    text = None if file.contents.compression else Resource.of(data).inline
     inline = (
         {"encoding": "", "data": text}
         if text
@@ -106,6 +109,14 @@ def _file(file: File) -> Json:
     )
     mode = 0o644 if file.mode is None else file.mode
     return {"path": file.path, "permissions": int(mode), "content": {"inline": inline}}
+
+
+def _data(file: File) -> bytes | None:
+    """Return a file's bytes as the node has them, since the agent unpacks nothing."""
+    data = file.contents.data
+    if data and file.contents.compression:  # a file that is cut off here makes the config too large
+        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(sizes.OBJECT_BYTES + 1)
+    return data
 
 
 def _unit(unit: Unit, files: list[File]) -> Json:
@@ -132,7 +143,7 @@ def _with_dropin_files(units: list[Json], files: list[File]) -> list[Json]:
     by_name = {unit["name"]: unit for unit in units}
     for file in files:
         found = re.fullmatch(rf"{UNIT_FOLDER}/([^/]+)\.d/([^/]+\.conf)", file.path)
-        text = Resource.of(file.contents.data or b"").inline
+        text = Resource.of(_data(file) or b"").inline
         if found and text and (found[1] in by_name or _GARDENERS_UNITS.fullmatch(found[1])):
             unit = by_name.setdefault(found[1], {"name": found[1]})  # Gardener's `enable` and `command` hold
             unit.setdefault("dropIns", []).append({"name": found[2], "content": text})

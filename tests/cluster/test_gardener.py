@@ -1,6 +1,7 @@
 """vm-tests/test_gardener.py runs the units."""
 
 import base64
+import gzip
 import hashlib
 import re
 from pathlib import Path
@@ -84,6 +85,18 @@ def test_a_running_node_takes_a_new_revision_and_restarts_its_units(rig, machine
         assert machine.active("containerd") == f"containerd-{label}-arm64.raw"
     assert machine.calls().count("restart --no-block containerd.service") == 2
     assert (machine / "/etc/extensions/containerd-flatcar.raw").readlink() == Path("/dev/null")
+
+
+def test_compressed_contents_are_unpacked_for_the_agent(rig):
+    def with_file(data):
+        source = f"data:;base64,{base64.b64encode(gzip.compress(data)).decode()}"
+        contents = f"{{compression: gzip, source: '{source}'}}"
+        rig.snippets(BUTANE + f"storage: {{files: [{{path: /etc/text, contents: {contents}}}]}}")
+
+    with_file(HOSTILE.encode())
+    assert rendered(rig)[1]["/etc/text"] == HOSTILE.encode()
+    with_file(bytes(2 << 20))
+    assert "Gardener's Secret holds" in rig.run("render", "gardener", status=2).stderr
 
 
 def test_signatures_updates_and_snippets(rig):
