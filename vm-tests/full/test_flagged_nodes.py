@@ -35,6 +35,7 @@ def flagged(workshop, snippet, rules):
     return workshop.render()
 
 
+@pytest.mark.on("stable")
 def test_flagged_accounts_commands_paths_and_extensions_fail(boot, workshop):
     files = [
         NOT_A_PROGRAM,
@@ -82,6 +83,8 @@ def test_flagged_accounts_commands_paths_and_extensions_fail(boot, workshop):
         node.sh("cp /opt/extensions/demo/*.raw /etc/extensions/")
         seen["a versioned name"] = node.run(refresh).status != 0
         node.sh(f"rm /etc/extensions/demo-1*.raw && {refresh}")
+        node.sh("for at in /opt/a /opt/a/b; do mount --mkdir -t tmpfs tmpfs $at; done")
+        seen["nested mounts"] = node.run(refresh).status != 0
 
         assert seen == {
             "a missing user": "217",
@@ -90,6 +93,7 @@ def test_flagged_accounts_commands_paths_and_extensions_fail(boot, workshop):
             "a mount on a link": True,
             "merged": {"demo", "docker-flatcar"},
             "a versioned name": True,
+            "nested mounts": True,
         }
 
 
