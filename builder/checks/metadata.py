@@ -25,7 +25,7 @@ def check_metadata(node: Node) -> Iterator[Finding]:
         return
     data = entry.read(limits.MIB)
     fields = parse_release(data.decode(errors="surrogateescape"))
-    if b"\0" in data or re.search("[\udc80-\udcff]", "".join([*fields, *fields.values()])):
+    if b"\0" in data or not all(map(_is_utf8, "".join([*fields, *fields.values()]))):
         yield rules.RELEASE_FILE.broken(entry.path, "is not UTF-8 text, so systemd cannot read it")
         return
     if "system" not in fields.get("SYSEXT_SCOPE", "system").split():
@@ -119,3 +119,9 @@ def _level(path: str, fields: dict[str, str], host: Host) -> Iterator[Finding]:
         yield rule.broken(path, f"{key} is '{declared}', but the host's is '{wanted}'")
     elif not by_level and host.release.get("SYSEXT_LEVEL"):
         yield rule.warning(path, f"VERSION_ID={declared} matches now, but not after the next OS update")
+
+
+def _is_utf8(character: str) -> bool:
+    """Return whether systemd takes a character. Unlike Python, it refuses Unicode's noncharacters."""
+    code = ord(character)
+    return not (0xD800 <= code <= 0xDFFF or 0xFDD0 <= code <= 0xFDEF or code & 0xFFFE == 0xFFFE)

@@ -106,7 +106,10 @@ def _entry(entry: Entry) -> Faults:
             yield "overwrite", "`overwrite: true` needs contents"
         is_image = re.match(r"/(etc|opt|run|var/lib)/extensions/", entry.path)
         if is_image and any(map(is_unverified, (entry.contents, *entry.append))):
-            yield "contents", "an extension is downloaded without a hash: add verification.hash"
+            yield (
+                "contents",
+                f"the extension {entry.path} is downloaded without a hash: add verification.hash",
+            )
 
 
 def is_unverified(resource: Resource) -> bool:
@@ -133,7 +136,9 @@ def _resource(resource: Resource) -> Faults:
         yield "http_headers", "headers need an http or https source"
     if len({header.name for header in resource.http_headers}) < len(resource.http_headers):
         yield "http_headers", "a header is given twice: join its values with a comma"
-    if source is not None and not source.startswith("data:"):
+    if (source or "").startswith("arn:"):
+        yield "source", "an arn: source needs Ignition 3.4, and sysextctl writes 3.3: write s3://BUCKET/KEY"
+    elif source is not None and not source.startswith("data:"):
         yield from _url("source", source, _SCHEMES)
     yield from _embedded_data(resource)
 

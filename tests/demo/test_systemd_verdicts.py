@@ -27,6 +27,7 @@ TEXTS = [
     *("ID='_any'", 'ID="_"any', "ID=_'any'", r"ID=\_any", r'ID="\_any"', "ID=_a\\\nny", 'ID="_any'),
     *("  ID = _any  ", "ID=_any # why", 'ID="_any" ', "ID=_any\r\n", "\ufeffID=_any", "export ID=_any"),
     *("ID=x\nID=_any", "ID=_any\nID=x", "; why\nstray\nID=_any", 'A="\nID=_any\n"', "ID=_any\\ "),
+    *(f"ID=_any\nA={character}".encode() for character in "\ufffd\ufffe\ufdd0\U0001ffff"),
     *(b"ID=_any\nA=\xe9", b"# \xe9\nID=_any", b"ID=_any\n\0", "ID=_any".encode("utf-16")),
 ]
 

@@ -195,6 +195,7 @@ def partitions(items):
         (file("contents: {local: absent}"), "local", "does not exist"),
         (file("contents: {local: ..}"), "local", "is outside"),
         (file("contents: {source: 'ftp://a'}"), "source", "is not a URL"),
+        (file("contents: {source: 'arn:aws:s3:::a/b'}"), "source", "write s3://BUCKET/KEY"),
         (file("contents: {source: 'data:,a b'}"), "source", "percent-encoded"),
         (file("contents: {inline: a, verification: {hash: md5-0}}"), "verification", "128 hex digits"),
         (file(f"contents: {{inline: a, verification: {{hash: {SHA256}}}}}"), "verification", "not have this"),

@@ -297,3 +297,9 @@ def test_a_file_is_judged_as_it_is_installed(judge, file, name, verdicts):
 def test_a_link_is_judged_by_its_own_name(judge, tmp_path):
     (tmp_path / "k3s-v1.32.raw").symlink_to(pack("k3s-v1.32.2-x86-64.raw", {}, name="k3s"))
     assert judge("k3s-v1.32.raw") == {"error release-file"}
+
+
+@pytest.mark.parametrize("character", ["\ufffe", "\ufdd0", "\U0001ffff"], ids=ascii)
+def test_a_noncharacter_makes_the_release_file_unreadable(judge, character):
+    assert judge(pack("demo.raw", {}, f"ID=_any\nA={character}\n")) == {"error release-file"}
+    assert judge(pack("demo.raw", {}, "ID=_any\nA=\ufffd\n")) == set()
