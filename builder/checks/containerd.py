@@ -80,11 +80,15 @@ def _judge(node: Node, main: Setting) -> Iterator[Finding]:
             if entry is None and pending[path]:
                 yield from _missing(node, path, pending[path])
             continue
+        text = text_of(entry)
         try:
-            files[entry.path] = tomllib.loads(text_of(entry).removeprefix(BOM))
-        except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
-            yield CONTAINERD_CONFIG.broken(entry.path, f"stops containerd, since it is not TOML: {error}")
+            files[entry.path] = tomllib.loads(text.removeprefix(BOM))
+        except (RecursionError, ValueError) as error:
+            yield _not_toml(entry.path, text, error, _releases(node, files)[0])
             return
+        if text.startswith(BOM) and (releases := _releases(node, files))[-1] >= (2,):
+            report = CONTAINERD_CONFIG.broken if releases[0] >= (2,) else CONTAINERD_CONFIG.warning
+            yield report(entry.path, "starts with a byte order mark, which stops containerd 2")
         pending |= dict.fromkeys(_imports(node, path, files[entry.path]), entry.path)
     if not files:
         return
@@ -92,6 +96,15 @@ def _judge(node: Node, main: Setting) -> Iterator[Finding]:
     yield from _faults(node, readings, whole=whole)
     if whole and node.config and not node.config.partial:
         yield from _unread_files(node, main.value, files, readings)
+
+
+def _not_toml(path: str, text: str, error: Exception, release: Numbers) -> Finding:
+    """Return an error, or a warning where some builds of containerd forgive what TOML 1.0 forbids."""
+    reopens_a_table = release < (2,) and "twice" in str(error)
+    loose_inline_table = re.search(r"(?m)=[ \t]*\{[^{}\n]*$|,[ \t]*\}", text)
+    if reopens_a_table or loose_inline_table:
+        return CONTAINERD_CONFIG.warning(path, f"may stop containerd, since it is not TOML 1.0: {error}")
+    return CONTAINERD_CONFIG.broken(path, f"stops containerd, since it is not TOML: {error}")
 
 
 def _missing(node: Node, path: str, place: str) -> Iterator[Finding]:
@@ -118,7 +131,7 @@ def _releases(node: Node, files: dict[str, Table]) -> list[Numbers]:
     known = re.match(r"([0-9])\.([0-9]{1,3})\b", versions[0]) if versions else None
     if known:
         return [(int(known[1]), int(known[2]))]
-    return [OLDEST, NEWEST] if next(iter(files.values())).get("version", 1) in (1, 2) else [NEWEST]
+    return [OLDEST, NEWEST] if next(iter(files.values()), {}).get("version", 1) in (1, 2) else [NEWEST]
 
 
 def _faults(node: Node, readings: list[Settings], *, whole: bool) -> Iterator[Finding]:

@@ -64,6 +64,7 @@ class Settings:
         self.release, self.faults = release, list[Fault]()
         self.cri: dict[KeyPath, Setting] = {}
         self.disabled_in = ""  # the file that switches CRI off
+        files = {file: self._respelt(table, TOP) for file, table in files.items()}
         versions = [_version(table) for table in files.values()]
         main_version = versions[0] or NEWEST_VERSION
         for file, table in files.items():
@@ -96,6 +97,20 @@ class Settings:
     def _fault(self, effect: Effect, file: str, key: KeyPath, cause: str) -> None:
         self.faults.append(Fault(effect, file, key, cause))
 
+    def _respelt(self, table: Table, keys: Keys) -> Table:
+        """Return a table in which each key has its own letter case, if this release forgives another."""
+        fold = str.lower if self.release >= (2,) else str
+        forms = {
+            fold(form): key for key in keys for form in (key.lower(), key.upper(), key[0].lower() + key[1:])
+        }
+        respelt = {}
+        for written, value in table.items():
+            within = _expected(keys, name := forms.get(fold(written), written))
+            respelt[name] = value
+            if isinstance(value, dict) and isinstance(within, dict):
+                respelt[name] = self._respelt(value, within)
+        return respelt
+
     def _read_plugins(self, file: str, table: Table, version: int) -> None:
         disabled = table.get("disabled_plugins")
         for name in map(str, disabled if isinstance(disabled, list) else ()):
@@ -124,6 +139,8 @@ class Settings:
             values = {each: value for each, value in values.items() if each in known[CRI]}
         if keys := known.get(self._full_name(name, version)):
             homes: dict[str, KeyPath] = {}
+            if self.release < (2,) or version > 2 or name != CRI:  # keys are moved by their exact names
+                values = self._respelt(values, keys)
             if self.release < (2,):
                 self._drop_earlier(file, key, values)
                 keys, homes = _with_embedded(keys, values)
@@ -206,8 +223,9 @@ class Settings:
         for path, (options, file, key) in self.cri.items():
             if path[:2] == ("containerd", "runtimes") and path[3:] == ("options",):
                 kind = self.value(*path[:3], "runtime_type", default=_RUNC if path[2] == "runc" else "")
-                for fault in _key_faults(file, key, options, RUNC_OPTIONS) if kind == _RUNC else ():
-                    self.faults.append(fault._replace(effect="is not read"))
+                if kind == _RUNC:
+                    faults = _key_faults(file, key, self._respelt(options, RUNC_OPTIONS), RUNC_OPTIONS)
+                    self.faults += (fault._replace(effect="is not read") for fault in faults)
 
 
 def _version(table: Table) -> int:
@@ -225,8 +243,7 @@ def _with_embedded(keys: Keys, values: Table) -> tuple[Keys, dict[str, KeyPath]]
 
 
 def _expected(keys: Keys, name: str) -> "type | Keys | None":
-    """Return the type of a key, whose letter case containerd's TOML readers forgive."""
-    return next((kind for key, kind in keys.items() if key.lower() in (name.lower(), ANY_NAME)), None)
+    return keys.get(name, keys.get(ANY_NAME))
 
 
 def _fits(value: Any, expected: "type | Keys") -> bool:

@@ -92,7 +92,7 @@ def _assignment_fault(line: UnitLine, sections: tuple[str, ...], release: int) -
     if not value and section == "Unit" and name in NEVER_RESET:
         return f"an empty {name}= clears nothing; only a unit that replaces this one can drop a dependency"
     fault = value_fault(name, key.kind, value, release)
-    return fault and f"{name}= is skipped: {fault}"
+    return fault and f"{name}= has a value that systemd rejects: {fault}"
 
 
 def check_drop_ins(node: Node) -> Iterator[Finding]:

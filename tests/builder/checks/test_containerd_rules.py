@@ -14,7 +14,7 @@ from sysextctl.builder.checks.containerd_keys import plugin_keys
 from sysextctl.builder.checks.containerd_settings import Settings
 from tests.builder.checks.nodes import config, image
 from tests.builder.checks.places import ETC, SCRIPT, USR, only, told
-from tests.support.containerd_configs import CONFIGS, HOSTS, NO_CRI, OLD, STOPS, UNREAD, V2
+from tests.support.containerd_configs import CONFIGS, CRI, HOSTS, NO_CRI, OLD, STOPS, UNREAD, V2
 
 MAIN, SHIPPED = "/etc/containerd/config.toml", "/usr/share/containerd/config.toml"
 READ_MAIN = {f"{ETC}/containerd.service.d/a.conf": f"[Service]\nEnvironment=CONTAINERD_CONFIG={MAIN}\n"}
@@ -57,6 +57,22 @@ def test_a_node_without_a_kubelet_can_do_without_cri():
     assert told(written) == [f"warning containerd-config {MAIN}"]
     disabled = config(READ_MAIN | {MAIN: 'disabled_plugins = ["cri"]\n'})
     assert (told(disabled), told(disabled, KUBELET)) == ([], [f"warning containerd-config {MAIN}"])
+
+
+# Text that is not TOML 1.0, and the severity for each major release. Only an error promises that it stops.
+NOT_TOML = [
+    (f"\ufeff{OLD}", {1: "", 2: "error"}),
+    (OLD + "enable_cdi = true\n" * 2, {1: "error", 2: "error"}),
+    (OLD + 'cni = {\n bin_dir = "/a"\n}\n', {1: "warning", 2: "warning"}),
+    (f'{OLD}cni.bin_dir = "/a"\n[{CRI}.cni]\nconf_dir = "/b"\n', {1: "warning", 2: "error"}),
+]
+
+
+@pytest.mark.parametrize(("text", "severities"), NOT_TOML)
+def test_text_that_is_not_toml(text, severities):
+    for major, severity in severities.items():
+        expected = [f"{severity} containerd-config {SHIPPED}"] if severity else []
+        assert told(containerd(f"{major}.1.0", text)) == expected
 
 
 def test_imports_are_followed():
@@ -150,6 +166,9 @@ def test_the_real_containerd_does_what_the_rules_say(real):
     for name, (text, *_) in CONFIGS.items():
         if "4321" in text and not theirs[name]:
             assert ("4321" not in real.read(text)) == (ours[name] == UNREAD), name
+    for text, severities in NOT_TOML:
+        if (severity := severities[real.release[0]]) != "warning":
+            assert real.effect(text) == (STOPS if severity else ""), text
 
 
 @pytest.mark.slow
