@@ -49,7 +49,11 @@ def prune_for_project(
 
 
 def _mentions_in(path: Path) -> Mentions:
-    return Mentions(decode_text(unpacked(read_bytes(path, limits.METADATA_BYTES), path), str(path)), path)
+    text = decode_text(unpacked(read_bytes(path, limits.METADATA_BYTES), path), str(path))
+    if not text.strip():
+        remedy = "if the command that wrote it failed, write it again; else leave it out"
+        raise InputError("is empty, so it would keep no image", place=path, remedy=remedy)
+    return Mentions(text, path)
 
 
 def _used(users: Mapping[Path, Mentions], indexes: Sequence[Index], progress: Progress) -> set[str]:

@@ -161,7 +161,7 @@ def test_a_mention_is_found_under_any_encoding(outer, inner, case):
     assert Mentions(text, "").among(MENTIONED) == {each.file for each in case[1]}
 
 
-@pytest.mark.parametrize(("text", "said"), [("", "mentions none"), ("demo=${VERSION}", "has a variable")])
+@pytest.mark.parametrize(("text", "said"), [("a: b", "mentions none"), ("demo=${V}", "has a variable")])
 def test_a_file_that_keeps_nothing_is_a_warning(out, run, keys, text, said):
     Path("used").write_text(text)
     assert said in run("prune", "store", "--keep", "1", "--keep-used-by", "used", "--keys", keys).stderr
@@ -176,10 +176,12 @@ def test_a_file_that_keeps_nothing_is_a_warning(out, run, keys, text, said):
         (("nowhere", "--keep", "1"), "nothing is published"),
         (("oci://127.0.0.1:0/images", "--keep", "1"), "registry cannot be pruned"),
         (("store", "--keep", "1", "--keep-used-by", "absent"), "cannot be read"),
+        (("store", "--keep", "1", "--keep-used-by", "empty"), "is empty"),
         (("store", "--keep", "1", "--keep-used-by", "large.gz"), "more than the limit"),
     ],
 )
 def test_bad_input_deletes_nothing(out, run, keys, arguments, said):
+    Path("empty").write_text("\n")
     Path("large.gz").write_bytes(gzip.compress(bytes(33 << 20), 1) if "large.gz" in arguments else b"")
     before = snapshot("store")
     assert said in run("prune", *arguments, "--keys", keys, "--yes", status=2).stderr
