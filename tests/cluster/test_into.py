@@ -287,5 +287,5 @@ def test_a_snippet_cannot_take_a_disk_that_the_template_has(rig):
 
 
 def test_a_snippet_cannot_replace_cluster_apis_unit(rig):
-    rig.snippets("systemd: {units: [{name: kubeadm.service, contents: '[Unit]'}]}")
+    rig.snippets('systemd: {units: [{name: kubeadm.service, contents: "[Service]\\nExecStart=true"}]}')
     assert "replaces kubeadm.service" in into(rig, IGNITION, status=2).stderr
