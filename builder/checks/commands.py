@@ -19,7 +19,6 @@ NOT_A_PROGRAM = rules.declare(
 )
 
 _FOLDERS = (*COMMAND_FOLDERS, "/opt/bin")
-_START_BYTES = 512
 _BOM = b"\xef\xbb\xbf"
 # What people get in place of a program, by how it starts. Not even a shell can run these.
 _FOREIGN = {
@@ -40,11 +39,11 @@ def check_commands(node: Node) -> Iterator[Finding]:
         file = node.resolve(entry.path).entry if posixpath.dirname(entry.path) in _FOLDERS else None
         # A config may keep a file there that a shell only reads.
         if file and node.ships(file) and is_readable(file) and (file.mode & 0o111 or not node.subject.config):
-            yield from _command(entry.path, file)
+            yield from _command(entry.path, file, node.start(file))
 
 
-def _command(path: str, file: Entry) -> Iterator[Finding]:
-    start, executable = file.read(_START_BYTES), file.mode & 0o111
+def _command(path: str, file: Entry, start: bytes) -> Iterator[Finding]:
+    executable = file.mode & 0o111
     verb = "is" if path == file.path else f"leads to {file.path}, which is"
     if what := next((what for pattern, what in _FOREIGN.items() if re.match(pattern, start)), None):
         report = NOT_A_PROGRAM.broken if executable else NOT_A_PROGRAM.warning

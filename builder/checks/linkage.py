@@ -170,7 +170,7 @@ def check_scripts(node: Node) -> Iterator[Finding]:
     """Yield a finding for each executable script whose #! line would not work on the node."""
     rule = rules.SCRIPT_INTERPRETER
     for entry in node.files:
-        start = entry.read(_SHEBANG_BYTES) if entry.mode & 0o111 else b""
+        start = node.start(entry)[:_SHEBANG_BYTES] if entry.mode & 0o111 else b""
         if start.startswith(b"\xef\xbb\xbf#!"):
             yield rule.broken(entry.path, "has a byte order mark before its #!")
         if not start.startswith(b"#!"):

@@ -26,6 +26,7 @@ from sysextctl.release.transfers import active_link
 COMMAND_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin")
 # Where systemd's programs look for a folder such as tmpfiles.d. Of two files of one name, the first counts.
 SETTINGS_ROOTS = ("/etc", "/usr/local/lib", "/usr/lib")
+_START_BYTES = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,9 @@ class Subject:
     waive: Mapping[str, str] = field(default_factory=dict)
     config: Config | None = None  # None for an image
     found: Sequence[Finding] = ()  # while it was made or read, in what its files no longer show
+    # What has been read of files, so that judging it for a further node or host unpacks nothing again.
+    starts: dict[Entry, bytes] = field(default_factory=dict, compare=False, repr=False)
+    elves: dict[Entry, Elf | ElfError | None] = field(default_factory=dict, compare=False, repr=False)
 
     def shares_a_node_with(self, other: "Subject") -> bool:
         """Return whether one node could get both. It gets one version of each, and one architecture."""
@@ -124,7 +128,6 @@ class Node:
         self.builtins = [builtin for builtin in remaining if active_link(builtin.name) not in self.written]
         self.switched_off = [builtin for builtin in host.builtins if builtin not in self.builtins]
         self._units: dict[str, Unit] = {}
-        self._elves: dict[str, Elf | ElfError | None] = {}
 
     @functools.cached_property
     def unseen(self) -> list[str]:
@@ -215,12 +218,19 @@ class Node:
 
         Return None for another kind of file, and for one that is known by name only.
         """
-        if entry.path not in self._elves:
+        elves = self.subject.elves
+        if entry not in elves:
             try:
-                self._elves[entry.path] = read_elf(entry) if is_readable(entry) else None
+                elves[entry] = read_elf(entry) if is_readable(entry) else None
             except ElfError as error:
-                self._elves[entry.path] = error
-        return self._elves[entry.path]
+                elves[entry] = error
+        return elves[entry]
+
+    def start(self, entry: Entry) -> bytes:
+        """Return the first bytes of a readable file, which tell what kind it is."""
+        if entry not in self.subject.starts:
+            self.subject.starts[entry] = entry.read(_START_BYTES)
+        return self.subject.starts[entry]
 
     @functools.cached_property
     def _by_name(self) -> dict[str, str]:

@@ -83,14 +83,13 @@ def _review(
 ) -> None:
     reports: list[ImageReport] = []
     for architecture in plan.architectures:
-        with ExitStack() as stack:
-            images = {}
-            for choice in plan.choices:
-                image = choice.images[architecture]
-                path = _at_hand(workspace, location, image, download=standard.strict)
-                images[image.file] = _subject(choice, image, path, stack)
-            for host_for in standard.hosts():
-                reports += _reports(plan, assembly, images, host_for, architecture, workspace.pool)
+        images = {}
+        for choice in plan.choices:
+            image = choice.images[architecture]
+            read = functools.partial(_read, workspace, location, image, download=standard.strict)
+            images[image.file] = _as_chosen(workspace.load_once((location, image.file), read), choice)
+        for host_for in standard.hosts():
+            reports += _reports(plan, assembly, images, host_for, architecture, workspace.pool)
     enforce(reports, workspace.settings.progress, strict=standard.strict)
 
 
@@ -103,20 +102,26 @@ def _at_hand(workspace: Workspace, location: str, image: Image, *, download: boo
     return workspace.cache.fetch(pinned).path if download else None
 
 
-def _subject(choice: Choice, image: Image, path: Path | None, stack: ExitStack) -> Subject:
+def _read(workspace: Workspace, location: str, image: Image, *, download: bool) -> Subject:
     """Return an image as the rules see it. One that cannot be read has no files."""
+    path = _at_hand(workspace, location, image, download=download)
+    # All pools of a command share the open images, which hold no file descriptor.
+    stack = workspace.load_once("open images", ExitStack)
     tree, found = Tree(()), []
     try:
         tree = stack.enter_context(open_image(path, digests=False)) if path else tree
     except (InputError, VerificationError) as error:
         found = [rules.RELEASE_FILE.unchecked(active_link(image.name), f"the image {error.cause}")]
     # The build has said what only the making shows.
-    subject = dataclasses.replace(subject_of(image, tree), found=found)
+    return dataclasses.replace(subject_of(image, tree), found=found)
+
+
+def _as_chosen(subject: Subject, choice: Choice) -> Subject:
     if not choice.is_variable:
         return subject
     # The newest image stands in for one of any version, so only the names of what it requires are certain.
     return dataclasses.replace(
-        subject, version="", requires=[split_requirement(r)[0] for r in image.requires]
+        subject, version="", requires=[split_requirement(r)[0] for r in subject.requires]
     )
 
 

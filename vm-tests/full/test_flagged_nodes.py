@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from sysextctl.base.arch import Arch
+from sysextctl.vm.console import on_serial_port
 from sysextctl.vm.guest import BootError
 
 UNITS = "/usr/lib/systemd/system"
@@ -109,5 +111,5 @@ def test_ignition_stops_at_a_flagged_file(boot, workshop, rule, entry, said):
     workshop.recipe("demo", {"/usr/share/demo": "x"})
     config = flagged(workshop, {"storage": {"files": [entry]}}, {rule})
 
-    with pytest.raises(BootError, match=said), boot(config, workshop.out):
+    with pytest.raises(BootError, match=said), boot(on_serial_port(config, Arch.X86_64), workshop.out):
         pass
