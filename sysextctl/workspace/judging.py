@@ -106,7 +106,7 @@ def _read(workspace: Workspace, location: str, image: Image, *, download: bool) 
     """Return an image as the rules see it. One that cannot be read has no files."""
     path = _at_hand(workspace, location, image, download=download)
     # All pools of a command share the open images, which hold no file descriptor.
-    stack = workspace.load_once("open images", ExitStack)
+    stack: ExitStack[bool | None] = workspace.load_once("open images", ExitStack)
     tree, found = Tree(()), []
     try:
         tree = stack.enter_context(open_image(path, digests=False)) if path else tree
