@@ -147,7 +147,13 @@ class Settings:
             self.faults += _key_faults(file, key, values, keys, self._moved(keys))
             for path, value in _known_values((), values, keys):
                 self.cri[(*homes.get(path[0], ()), *path)] = Setting(value, file, (*key, *path))
-        elif version > 1 and not re.fullmatch(r"io\.containerd\..+\..*", name):
+        else:
+            self._check_name(file, name, version)
+
+    def _check_name(self, file: str, name: str, version: int) -> None:
+        """Note a fault if a plugin that is not CRI's has a name that cannot work, or nearly CRI's."""
+        key, known = ("plugins", name), plugin_keys(self.release, version)
+        if version > 1 and not re.fullmatch(r"io\.containerd\..+\..*", name):
             effect: Effect = "stops containerd" if self.release < (2,) else "is not read"
             self._fault(effect, file, key, f'a plugin has a full name in quotes, like "{CRI}"')
         elif version == 1 and self.release < (2,) and "." in name:
