@@ -105,6 +105,11 @@ OWNED = file("/etc/own", user={"name": "consul"})
 TOOL = "/opt/extensions/tool/tool-1.2-x86-64.raw"
 SWITCHES = "/etc/flatcar/enabled-sysext.conf"
 PAIRS = [
+    ("warning unit-setting", drop_in("Restrat=always"), drop_in("Restart=always")),
+    ("error unit-invalid", drop_in("ExecStart=/bin/sh"), drop_in("ExecStart=\nExecStart=/bin/sh")),
+    ("warning rejected-line", file("/etc/sysctl.d/a.conf", "a 1\n"), file("/etc/sysctl.d/a.conf", "a=1\n")),
+    ("warning near-miss", file("/etc/sysctl/a.conf", "a=1\n"), file("/etc/own/a.conf", "a=1\n")),
+    ("warning containerd-ignored", file("/etc/containerd/config.toml", ""), file("/etc/own.toml", "")),
     ("warning account", service("User=consul"), both(service("User=consul\nGroup=consul"), user("consul"))),
     ("warning account", drop_in("SupplementaryGroups=adm nope"), drop_in("User=demo")),
     ("warning account", service("User=demo"), service("User=demo", "After=demo.service")),
