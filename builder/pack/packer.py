@@ -4,23 +4,10 @@ import re
 from dataclasses import dataclass
 
 from sysextctl.base import process
-from sysextctl.base.errors import InputError, ToolError
+from sysextctl.base.errors import ToolError
+from sysextctl.image.compression import DEFAULT_COMPRESSION, parse_compression
 
-DEFAULT_COMPRESSION = "zstd:3"
-
-_LEVELS = {"zstd": range(1, 23), "gzip": range(1, 10), "xz": range(0)}
 _OLDEST = (4, 5)  # the first to read tar
-
-
-def parse_compression(text: str) -> str:
-    """Return `zstd:LEVEL`, `gzip:LEVEL` or `xz`, with the default level filled in. Raises InputError."""
-    name, _, level = text.lower().partition(":")
-    level = level or {"zstd": "3", "gzip": "9"}.get(name, "")
-    if name not in _LEVELS or (level and level not in map(str, _LEVELS[name])):
-        raise InputError(
-            f"unknown compression '{text}'", remedy="use zstd:1 to zstd:22, gzip:1 to gzip:9, or xz"
-        )
-    return f"{name}:{level}" if level else name
 
 
 @dataclass(frozen=True)

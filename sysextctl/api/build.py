@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sysextctl.builder.pack.packer import DEFAULT_COMPRESSION
 from sysextctl.builder.pipeline import BuiltImage
 from sysextctl.project.model import Format
 from sysextctl.workspace.building import LockResult, build_and_lock, lock_extensions, make_pipeline
@@ -20,11 +19,12 @@ def build(
     keys: StrPath | None = None,
     passphrase: str | None = None,
     locked: bool = False,
-    compression: str = DEFAULT_COMPRESSION,
+    compression: str | None = None,
     format: Format | None = None,
 ) -> list[BuiltImage]:
     """Build each `NAME` or `NAME@VERSION`, or all of the project file, and lock what is not locked yet.
 
+    `compression` and `format` are the project file's unless they are given.
     Raises InputError for a wrong argument, recipe, project file, lock or key; DownloadError if a source
     cannot be fetched; VerificationError if one cannot be trusted; BuildError if the inputs do not make a
     sound image, or under `strict` a doubtful one; ToolError if a program such as mksquashfs is missing or

@@ -33,10 +33,9 @@ from sysextctl.cli.output import comma_separated, examples, print_json, print_ta
 @keys_option
 @click.option(
     "--compression",
-    default="zstd:3",
-    show_default=True,
     metavar="NAME[:LEVEL]",
-    help="zstd:1 to zstd:22, gzip or xz. zstd:19 gives smaller images, far more slowly.",
+    help="zstd:1 to zstd:22, gzip or xz. zstd:19 gives smaller images, far more slowly.  "
+    "[default: the project file's, else zstd:3]",
 )
 @click.option(
     "--format",

@@ -15,6 +15,7 @@ from sysextctl.base.models import Model, Parse, decode, doc
 from sysextctl.base.spec import split_revision
 from sysextctl.base.urls import parse_base_url
 from sysextctl.base.yamlfile import read_yaml
+from sysextctl.image.compression import DEFAULT_COMPRESSION, parse_compression
 from sysextctl.project.node import NodeSettings
 from sysextctl.project.pools import Pool
 from sysextctl.project.probing import ProbeSettings
@@ -49,6 +50,9 @@ class Project(Model, frozen=True, kw_only=True):
     architectures: tuple[Arch, ...] = tuple(Arch)
     format: Annotated[Format, doc("verity images carry a signature that nodes check at each boot.")] = (
         "squashfs"
+    )
+    compression: Annotated[str, Parse(parse_compression), doc("zstd:1 to zstd:22, gzip[:LEVEL] or xz.")] = (
+        DEFAULT_COMPRESSION
     )
     upstream_signatures: Annotated[
         Literal["available", "required"], doc("Whether locking may go on if a mirror or cosign is lacking.")

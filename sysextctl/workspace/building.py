@@ -49,7 +49,7 @@ def make_pipeline(
     keys: Keys,
     *,
     out: Path,
-    compression: str,
+    compression: str | None,
     format: Format | None,
 ) -> Pipeline:
     """Return the pipeline that packs and signs the project's images.
@@ -71,7 +71,7 @@ def make_pipeline(
     return Pipeline(
         out=out,
         cache=workspace.cache,
-        packer=Packer.find(compression),
+        packer=Packer.find(workspace.project.compression if compression is None else compression),
         url=workspace.project.url,
         format=format,
         signer=signer,

@@ -14,6 +14,9 @@ from tests.released.record import describe, describe_api, describe_commands
 
 RECORDS = {path.stem: json.loads(path.read_text()) for path in Path(__file__).parent.glob("*.json")}
 FIRST = RECORDS["2a6effe"]
+# Left out, this is the project file's, whose default is the released one: see test_compression.py.
+FIRST["exports"]["build"]["parameters"]["compression"]["default"] = "null"
+FIRST["commands"]["sysextctl build"]["parameters"]["--compression"]["default"] = "null"
 
 
 def test_all_that_was_released_remains():
