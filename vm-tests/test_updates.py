@@ -1,4 +1,4 @@
-"""Updates through the real systemd-sysupdate, of an extension of a few bytes and of node-exporter."""
+"""Updates through sysextctl-node, of an extension of a few bytes and of node-exporter."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ import pytest
 from rig import outcomes
 
 from examples.demo import mirror
-from sysextctl.node.parts.updates import UPDATE_UNIT
+from sysextctl.node.parts.updates import PROGRAM, UPDATE_UNIT
 from sysextctl.vm.server import GUEST_URL
 
 STORE = "/opt/extensions/hello"
@@ -57,7 +57,7 @@ def image(label):
 
 
 def tampered_copies(workshop):
-    """The output with each fault in turn, and the words in which sysupdate refuses it."""
+    """The output with each fault in turn, and the words in which the node refuses it."""
 
     def copy(name):
         return shutil.copytree(workshop.out, workshop.folder / name)
@@ -66,7 +66,7 @@ def tampered_copies(workshop):
     with (changed_image / "hello" / image("1.0.1")).open("r+b") as file:
         file.seek(-1, 2)  # in the padding, so only the hash can tell
         file.write(b"!")
-    yield changed_image, r"(?i)checksum.*did not check out"
+    yield changed_image, "raw has the wrong hash"
 
     changed_manifest = copy("changed-manifest")
     with (changed_manifest / "hello/SHA256SUMS").open("a") as file:
@@ -118,13 +118,12 @@ def test_updates_arrive_tampering_is_refused_and_rollback_works(boot, workshop):
         workshop.cli("republish", store, "--keys", "keys")
         assert update(node)[0] == 0
         assert state(node) == (image("1.0.1"), [image("1.0.0"), image("1.0.1")], True)
-        node.serve(workshop.out)
         assert node.sh("hello") == "1.0.0 r0"
         node.reboot()
         assert node.sh("hello") == "1.0.1 r0"
 
-        # Rolling back, as the manual has it: the link alone changes, and updates leave it be.
-        node.sh(f"ln -sfn {STORE}/{image('1.0.0')} /etc/extensions/hello.raw")
+        # After a rollback, updates leave the link be.
+        node.sh([PROGRAM, "rollback", "hello"])
         node.reboot()
         assert node.sh("hello") == "1.0.0 r0"
         assert update(node)[0] == 0
@@ -132,6 +131,7 @@ def test_updates_arrive_tampering_is_refused_and_rollback_works(boot, workshop):
 
         # The fix for the bad release moves the node on again.
         release(workshop, "1.0.1", revision=1)
+        workshop.cli("publish", workshop.out, store, "--keys", "keys")
         assert update(node)[0] == 0
         assert state(node)[::2] == (image("1.0.1-r1"), True)
 
@@ -143,13 +143,13 @@ def test_upgrade_from_takes_a_node_to_a_new_patch_and_a_new_revision_through_a_r
     shutil.copytree(workshop.out, workshop.folder / "old")
     release(workshop, "1.0.1")
     exporter = mirror.node_exporter().version
-    workshop.project({"hello": "1.0.1", "node-exporter": {"version": exporter, "revision": 1}})
+    workshop.project({"hello": "1.0.1", "node-exporter": {"version": exporter, "revision": 2}})
     workshop.build("--offline")  # from the lock and the cache
 
     done = workshop.cli("test", *flatcar.options(), "--upgrade-from", "old", "--pin", "signature", "--json")
 
     passed = outcomes(done, "passed")
-    for stage, patch, revision in (("first boot", "v1.0.0", ""), ("after update", "v1.0.1", "-r1")):
+    for stage, patch, revision in (("first boot", "v1.0.0", "-r1"), ("after update", "v1.0.1", "-r2")):
         assert (stage, f"hello: {patch} is merged") in passed
         assert (stage, "hello: probe exec hello") in passed
         assert (stage, f"node-exporter: {exporter}{revision} is merged") in passed

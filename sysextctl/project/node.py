@@ -54,6 +54,7 @@ class NodeSettings(Model, frozen=True, kw_only=True):
     """Says how nodes are configured."""
 
     updates: Annotated[Literal["off", "patch"], doc("Whether nodes update within their minor.")] = "off"
+    auto_rollback: Annotated[bool, doc("Go back by itself from an update that fails its first boot.")] = False
     signed_only: Annotated[bool, doc("Merge only signed verity images, and so none of Flatcar's own.")] = (
         False
     )

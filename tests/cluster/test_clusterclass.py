@@ -18,10 +18,11 @@ def into(rig, text, *options, status=0):
     return rig.run("render", "clusterclass", "--into", "class.yaml", *options, status=status)
 
 
-def test_signatures_and_updates_fit_in_one_patch_for_each_kind_of_machine(rig):
-    rig.project({"updates": "patch"}, '{kubernetes: ["1.35", "1.36"], containerd: 2.3.4}')
-    text = into(rig, POOLS, "--pin", "signature").stdout
-    assert "enabledIf" not in text
+def test_signatures_fit_in_one_patch_for_each_kind_of_machine_but_updates_need_plain_values(rig):
+    for updates in ("off", "patch"):
+        rig.project({"updates": updates}, '{kubernetes: ["1.35", "1.36"], containerd: 2.3.4}')
+        text = into(rig, POOLS, "--pin", "signature").stdout
+        assert ("enabledIf" in text) == (updates == "patch")
 
 
 def test_a_class_keeps_its_text_and_its_own_architecture_variable(rig):

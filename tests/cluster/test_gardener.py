@@ -109,7 +109,8 @@ def test_signatures_updates_and_snippets(rig):
     assert files["/etc/text"] == HOSTILE.encode()
     assert files["/etc/systemd/system/other.service.d/a.conf"] == b"[Unit]"
     started = {name for name, unit in units.items() if unit["enable"]}
-    assert started == {"sysextctl-fetch.service", "sysextctl-update.timer"}
+    assert started == {"sysextctl-fetch.service", "sysextctl-update.timer", "sysextctl-boot.service"}
+    assert files["/opt/bin/sysextctl-node"].startswith(b"#!/bin/bash\n")
 
 
 @pytest.mark.parametrize(

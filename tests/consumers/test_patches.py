@@ -34,16 +34,18 @@ def into_pools(rig, *options, text=POOLS):
     return rig.run("render", "clusterclass", "--into", "class.yaml", *options).stdout
 
 
-@pytest.mark.parametrize(("pin", "padding"), [("hash", 0), ("signature", 0), ("hash", 11_000)])
-def test_every_kind_of_machine_gets_its_own_version_and_architecture(rig, topology, pin, padding):
+@pytest.mark.parametrize(
+    ("pin", "padding", "updates"),
+    [("hash", 0, "off"), ("signature", 0, "off"), ("hash", 0, "patch"), ("hash", 11_000, "off")],
+)
+def test_every_kind_of_machine_gets_its_own_version_and_architecture(rig, topology, pin, padding, updates):
     Path("a.yaml").write_text(snippet_with(HOSTILE + "v1.36.4 on arm64" + "x" * padding))
     Path("b.yaml").write_text(snippet_with("for controllers", "/etc/controller"))
-    updates = "patch" if pin == "hash" else "off"  # all three scripts and these snippets overfill a template
     node = {"updates": updates, "snippets": {"all": ["a.yaml"], "controller": ["b.yaml"]}}
     rig.project(node, '{kubernetes: ["1.35", "1.36"], containerd: 2.3.4}')
     text = into_pools(rig, "--pin", pin)
     assert into_pools(rig, "--pin", pin, text=text) == text
-    assert ("enabledIf" in text) == bool(padding)
+    assert ("enabledIf" in text) == bool(padding or updates == "patch")  # either overfills a template
     objects = topology.generate(text)
     for version, arch in itertools.product(("v1.35.8", "v1.36.4"), ("x86-64", "arm64")):
         cluster = topology.patch(objects, version, architecture=arch)

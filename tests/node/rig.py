@@ -1,5 +1,6 @@
 """A project with an output folder of tiny images, and ways to look at what is rendered from it."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -84,8 +85,13 @@ class Rig:
 
 def files(config):
     """The bytes of each file that is given inline, and the URL of each other."""
-    sources = {f["path"]: f["contents"]["source"] for f in config["storage"]["files"] if "contents" in f}
-    return {path: urlopen(url).read() if url.startswith("data:") else url for path, url in sources.items()}
+    return {f["path"]: _contents(**f["contents"]) for f in config["storage"]["files"] if "contents" in f}
+
+
+def _contents(source, compression=None, **_):
+    if not source.startswith("data:"):
+        return source
+    return (gzip.decompress if compression else bytes)(urlopen(source).read())
 
 
 def links(config):
@@ -137,7 +143,7 @@ class Machine:
         (self / path).chmod(0o755)
 
     def rooted(self, text):
-        return re.sub(r"(?<![\w/])/(?=(etc|opt|run|usr)/)", f"{self.root}/", text)
+        return re.sub(r"(?<![\w/])/(?=(etc|opt|run|usr|var)/)", f"{self.root}/", text)
 
     def provision(self, config):
         for path, data in files(config).items():

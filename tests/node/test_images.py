@@ -110,38 +110,6 @@ def test_updates_are_signed_and_stay_within_the_minor(rig):
     assert units(config)["sysextctl-update.timer"]["enabled"]
 
 
-def test_a_reboot_is_asked_for_only_after_a_change(rig, machine, server):
-    server.folder = Path("dist").resolve()
-    rig.project({"updates": "patch"}, url=server.url)
-    machine.provision(rig.ignition())
-    machine.write("/run/other", b"")
-    machine.program("/usr/lib/systemd/systemd-sysupdate", "")
-    machine.finish(machine.start_unit("sysextctl-update.service"))
-    assert not (machine / "/run/reboot-required").exists()
-    fail_first = '[ "$2" = containerd ] && ln -sfn "$ROOT/run/other" "$ROOT/etc/extensions/$2.raw"'
-    machine.program("/usr/lib/systemd/systemd-sysupdate", fail_first)
-    machine.finish(machine.start_unit("sysextctl-update.service"), status=1)
-    assert (machine / "/run/reboot-required").exists()
-
-
-def test_a_reboot_is_still_asked_for_if_the_store_went_away_just_after_the_update(rig, machine, server):
-    server.folder = Path("dist").resolve()
-    rig.project({"updates": "patch"}, url=server.url)
-    machine.provision(rig.ignition())
-    machine.write("/run/other", b"")
-    keys = (machine / "/etc/sysextctl/keys.sh").read_bytes()
-    move = 'ln -sfn "$ROOT/run/other" "$ROOT/etc/extensions/$2.raw"'
-    machine.program(
-        "/usr/lib/systemd/systemd-sysupdate", f'{move}; echo false >"$ROOT/etc/sysextctl/keys.sh"'
-    )
-    machine.finish(machine.start_unit("sysextctl-update.service"), status=1)
-    assert not (machine / "/run/reboot-required").exists()
-    (machine / "/etc/sysextctl/keys.sh").write_bytes(keys)
-    machine.program("/usr/lib/systemd/systemd-sysupdate", "")
-    machine.finish(machine.start_unit("sysextctl-update.service"))
-    assert (machine / "/run/reboot-required").exists()
-
-
 def test_a_variable_is_all_that_a_template_engine_sees(rig):
     registry = {"upstream": "_default", "readinessProbe": True, "hosts": [{"url": "http://127.0.0.1:1"}]}
     rig.project({"updates": "patch", "containerd": {"registries": [registry]}})

@@ -16,10 +16,8 @@ def test_updates_stay_with_our_own_unit_and_wait_for_a_reboot(rig):
     assert set(stock) == {"name", "dropins"}  # neither enabled nor replaced, since older releases lack it
     assert [dropin["contents"] for dropin in stock["dropins"]] == [
         "[Service]\nExecStart=\nExecStart=/usr/lib/systemd/systemd-sysupdate update\n"
+        "InaccessiblePaths=-/run/systemd/sysupdate/notify\n"
     ]
-    ours = rendered["sysextctl-update.service"]["contents"].splitlines()
-    assert "InaccessiblePaths=-/run/systemd/sysupdate/notify" in ours
-    assert "Environment=SYSTEMD_OPENPGP_KEYRING=/etc/systemd/import-pubring.gpg" in ours
 
 
 def test_without_updates_the_stock_service_is_left_alone(rig):

@@ -1,5 +1,7 @@
 """The scripts that run as root on nodes, and how they are embedded."""
 
+import gzip
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -8,8 +10,8 @@ import pytest
 
 from sysextctl.builder.assemble.generated import setup_unit_name
 from sysextctl.node import scripts
-from sysextctl.node.parts import images, registries, trust
-from sysextctl.node.scripts import compact, embed
+from sysextctl.node.parts import images, registries, trust, updates
+from sysextctl.node.scripts import compact, embed, gzipped
 from sysextctl.release.transfers import active_link, store_folder
 from sysextctl.signing.handover import HANDOVERS_FILE, SIGNED_PREFIX
 
@@ -26,9 +28,9 @@ SHARED = {
     ],
     "gate-registries.sh": [registries.HOSTS_FOLDER],
     "keys.sh": [images.KEYRING_PATH, trust.CERTIFICATES, HANDOVERS_FILE, SIGNED_PREFIX],
-    "update.sh": [images.KEYS_SCRIPT, active_link("$name")],
 }
-each_script = pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.sh")))
+PROGRAM = "sysextctl-node.sh"  # gzipped, so that no template engine can see into it
+each_script = pytest.mark.parametrize("name", sorted({path.name for path in FOLDER.glob("*.sh")} - {PROGRAM}))
 
 
 def as_bash_reads(script):
@@ -70,7 +72,30 @@ def test_a_script_has_the_paths_and_names_that_the_python_code_has(name):
 @pytest.mark.parametrize("takes_more", [False, True])
 def test_arguments_arrive_as_they_are(takes_more):
     arguments = ["", "-x", "a 'b' \"c\" $(d) \\", "e\n# f\n\ng"]
-    start = embed("update.sh", *arguments, takes_more=takes_more).removesuffix(embed("update.sh"))
+    start = embed("keys.sh", *arguments, takes_more=takes_more).removesuffix(embed("keys.sh"))
     command = ["bash", "-c", start + r'printf "%s\0" "$@"', "script", "more"]
     printed = subprocess.check_output(command, text=True, timeout=30)
     assert printed.split("\0")[:-1] == arguments + ["more"] * takes_more
+
+
+def test_the_program_is_the_same_without_its_comments():
+    text = gzip.decompress(gzipped(PROGRAM)).decode()
+    assert re.findall(r"(?m)^ *#.*", text) == ["#!/bin/bash"]
+    assert as_bash_reads(text) == as_bash_reads((FOLDER / PROGRAM).read_text())
+    shared = [images.KEYS_SCRIPT, images.KEYRING_PATH, trust.CERTIFICATES, updates.SETTINGS_PATH]
+    assert [path for path in (*shared, store_folder("$name"), active_link("$name")) if path not in text] == []
+
+
+def test_the_program_adds_at_most_6_kib_and_only_with_updates(rig):
+    assert "sysextctl-node" not in rig.render("ignition", "--pin", "signature").stdout
+    rig.project({"updates": "patch", "autoRollback": True})
+    config = rig.ignition()
+    own = [f for f in config["storage"]["files"] if f["path"] == updates.PROGRAM]
+    own += [unit for unit in config["systemd"]["units"] if unit["name"] == updates.BOOT_UNIT]
+    assert len(own) == 2 and len(json.dumps(own, separators=(",", ":"))) <= 6 * 1024
+    assert gzipped(PROGRAM)[:10] == bytes.fromhex("1f8b08000000000002ff")  # no time, name or system
+
+
+def test_automatic_rollback_needs_updates(rig):
+    rig.project("autoRollback: true")
+    assert re.search(r"sysext.yaml:5.*updates are off", rig.refusal())

@@ -1,9 +1,12 @@
 """Holds the scripts that run as root on nodes, and prepares them for a node's config.
 
-No script may hold `${`, `$$` or `{{`, so that a config can pass through a template engine unescaped. Any
-change to a script, other than to its comments, changes users' templates and so replaces their machines.
+A script that is embedded as text may not hold `${`, `$$` or `{{`, so that a config can pass through a
+template engine unescaped. Any change to a script, other than to its comments, changes users' templates and so
+replaces their machines.
 """
 
+import gzip
+import io
 import re
 import shlex
 from importlib.resources import files
@@ -17,11 +20,26 @@ def embed(name: str, *arguments: str, takes_more: bool = False) -> str:
 
     With `takes_more`, the arguments that the script is run with follow these.
     """
-    script = compact(files(__name__).joinpath(name).read_text(encoding="ascii"))
+    script = compact(_source(name))
     if not arguments:
         return script
     more = ' "$@"' if takes_more else ""
     return f"set -- {shlex.join(arguments)}{more}\n{script}"
+
+
+def gzipped(name: str) -> bytes:
+    """Return a script with its `#!` line, but without comments and blank lines, as a gzip file."""
+    first, *rest = _source(name).splitlines(keepends=True)
+    kept = [line for line in rest if line.strip() and not line.lstrip().startswith("#")]
+    packed = io.BytesIO()
+    # The header that gzip.compress writes differs between versions of Python.
+    with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as file:
+        file.write("".join([first, *kept]).encode())
+    return packed.getvalue()
+
+
+def _source(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="ascii")
 
 
 def compact(script: str) -> str:
