@@ -82,6 +82,7 @@ def test_a_pre_release_updates_to_its_release_and_an_unlisted_version_never_goes
     take(store, node, "1.0.10")
 
 
+@pytest.mark.slow
 def test_five_updates_without_a_reboot_keep_the_running_image(store, provision):
     node = provision()
     for patch in range(1, 6):
@@ -92,6 +93,7 @@ def test_five_updates_without_a_reboot_keep_the_running_image(store, provision):
     assert (node.linked(), node.asks_for_reboot()) == ("1.0.0", False)
 
 
+@pytest.mark.slow
 def test_two_rollbacks_and_a_failed_download_leave_the_extension(store, provision):
     node = provision()
     take(store, node, "1.0.1", "1.0.2")

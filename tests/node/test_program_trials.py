@@ -36,6 +36,7 @@ def test_a_failed_unit_takes_the_node_back_once_and_the_next_patch_arrives(store
     assert (node.linked(), node.reboots(), node.metric("extension_rolled_back")) == ("1.0.2", 1, 0)
 
 
+@pytest.mark.slow
 def test_an_image_that_does_not_merge_is_left_but_not_before_its_boot(store, node):
     store.add("1.0.1")
     node.run("update")
@@ -70,6 +71,7 @@ def test_a_unit_must_stay_active_if_it_is_meant_to_run(store, node, properties, 
     assert node.linked() == ("1.0.1" if passes else "1.0.0")
 
 
+@pytest.mark.slow
 def test_a_unit_that_waits_for_its_file_is_no_failure(store, node):
     config = node / "/config with space"
     traits = {"start": (UNIT,), "waits_for": {UNIT: str(config)}, "probes": (Probe(unit=UNIT, timeout=0.1),)}
