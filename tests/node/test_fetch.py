@@ -17,6 +17,7 @@ from sysextctl.node.assemble import assemble
 from sysextctl.node.writers.ignition import write_ignition
 from sysextctl.workspace.nodes import load_plan
 from tests.node.rig import files, wait_for
+from tests.node.updating import Node
 from tests.support.server import Server
 
 FETCH = "sysextctl-fetch.service"
@@ -122,7 +123,8 @@ def test_files_and_units_alone_can_check_a_hash(rig, server, machine):
     assert "wrong hash" in machine.finish(machine.start_unit(FETCH), status=1)
 
 
-def test_a_private_ca(rig, machine):
+def private_ca():
+    """Write ca.pem, and return its certificate and a server's settings with it."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(1)
     address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
@@ -133,6 +135,20 @@ def test_a_private_ca(rig, machine):
     Path("ca.pem").write_bytes(secret + certificate)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("ca.pem")
+    return certificate, tls
+
+
+@pytest.mark.slow
+def test_updates_trust_the_private_ca(rig, machine, store):
+    with Server(Path("dist").resolve(), tls=private_ca()[1]) as server:
+        node = Node(rig, machine, server, "{agent: 1.0.0}", caFile="ca.pem")
+        store.add("1.0.1")
+        node.run("update")
+    assert node.linked() == "1.0.1"
+
+
+def test_a_private_ca(rig, machine):
+    certificate, tls = private_ca()
     with Server(Path("dist").resolve(), tls=tls) as server:
         rig.project(url=server.url, extensions="{containerd: }")
         machine.provision(rig.ignition("--pin", "signature"))
