@@ -86,7 +86,7 @@ class Testbed:
     def _upgrade(self, trial: Trial, guest: Guest, deployment: Deployment) -> None:
         trial.stage = "update"
         guest.serve(*deployment.folders)
-        with trial.asserting("systemd-sysupdate succeeds"):
+        with trial.asserting("the update succeeds"):
             run_update(guest, self.timeout)
         if trial.passed:
             _examine_after_reboot(trial, "after update", guest, deployment)

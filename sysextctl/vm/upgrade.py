@@ -12,7 +12,7 @@ from sysextctl.vm.probes import CheckError, with_last_lines
 
 
 def upgrade_path(choice: Choice, old: Index | None) -> tuple[Choice, Choice]:
-    """Return where a node starts, and where sysupdate takes it: the same, if `old` has nothing earlier."""
+    """Return where a node starts, and where an update takes it: the same, if `old` has nothing earlier."""
     offered = [image for image in choice.index.images if image.offered and _same_stream(image, choice.image)]
     target = max(offered, key=image_order, default=choice.image)
     earlier = [
