@@ -99,6 +99,19 @@ def test_flagged_accounts_commands_paths_and_extensions_fail(boot, workshop):
         }
 
 
+@pytest.mark.on("stable")
+def test_a_blocked_module_keeps_every_extension_from_merging(boot, workshop):
+    """It blocks loop, since the stand-in loads squashfs and overlay before it reads /etc."""
+    workshop.recipe("demo", {"/usr/share/demo": "x"})
+    hardening = file("/etc/modprobe.d/hardening.conf", "blacklist loop\n")
+    config = flagged(workshop, {"storage": {"files": [hardening]}}, {"blocked-module"})
+
+    with boot(config, workshop.out) as node:
+        assert node.merged() == set()
+        node.sh(f"rm {hardening['path']} && modprobe loop && systemd-sysext refresh")
+        assert node.merged() >= {"demo", "docker-flatcar"}
+
+
 @pytest.mark.parametrize(
     ("rule", "entry", "said"),
     [
