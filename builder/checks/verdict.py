@@ -47,9 +47,14 @@ def enforce(
             place=blame(failed[0], failed[0].findings[0]),
             remedy=remedy,
         )
+    tell(reports, progress)
+
+
+def tell(reports: Sequence[ImageReport], progress: Progress) -> None:
+    """Report each error and warning as a warning, and each path that was not checked as a note."""
     lines = {_line(report, finding): finding for report in reports for finding in report.findings}
     for line, finding in lines.items():
-        if finding.severity == "warning":
+        if finding.severity in ("error", "warning"):
             progress.warn(f"{line}\n  hint: {finding.remedy}")
         elif finding.severity == "not-checked" and finding.path:  # the others would recur in every build
             progress.note(f"not checked: {line}")

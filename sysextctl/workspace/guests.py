@@ -21,7 +21,8 @@ from sysextctl.vm.server import GUEST_URL
 from sysextctl.vm.testbed import Testbed
 from sysextctl.vm.trial import check_settings
 from sysextctl.vm.upgrade import upgrade_path
-from sysextctl.workspace.nodes import every_node, node_architectures, plan_node
+from sysextctl.workspace.judging import judged_plan
+from sysextctl.workspace.nodes import every_node, node_architectures
 from sysextctl.workspace.settings import StrPath
 from sysextctl.workspace.workspace import Workspace
 
@@ -79,7 +80,10 @@ def deployments(workspace: Workspace, node: NodeOptions, upgrade_from: StrPath |
         )
     starts, ends = zip(*paths, strict=True)
     return [
-        deployment_of(replace(plan, choices=starts), [old, out], progress),
+        # The node is judged once, with the images that it updates to.
+        deployment_of(
+            replace(plan, choices=starts, review=lambda plan, assembly: None), [old, out], progress
+        ),
         deployment_of(replace(plan, choices=ends), [out], progress),
     ]
 
@@ -108,8 +112,9 @@ def _architectures(workspace: Workspace, node: NodeOptions) -> Sequence[Arch]:
 
 def _plan(workspace: Workspace, node: NodeOptions) -> NodePlan:
     out, project = Path(node.source), workspace.project
+    plan = judged_plan(workspace, replace(node, source=out, url=GUEST_URL), only_warn=True)
     # The guest downloads from us, over plain HTTP, so the real server's CA has no part to play.
-    plan = replace(plan_node(workspace, replace(node, source=out, url=GUEST_URL)), ca=None)
+    plan = replace(plan, ca=None)
     for choice in plan.choices:
         if choice.is_variable:
             raise InputError(f"nothing fills in {choice.version} for a guest", remedy="give a version")

@@ -16,7 +16,7 @@ from sysextctl.builder.checks.judged import Member, Together
 from sysextctl.builder.checks.membership import check_members
 from sysextctl.builder.checks.run import by_severity, check_image, require_known_rules, waived
 from sysextctl.builder.checks.subject import ImageSet, Subject
-from sysextctl.builder.checks.verdict import Standard, enforce
+from sysextctl.builder.checks.verdict import Standard, enforce, tell
 from sysextctl.builder.lock import Download
 from sysextctl.builder.review import judge_images, subject_of
 from sysextctl.hosts.host import HostFor
@@ -40,15 +40,25 @@ def load_judged_plan(options: NodeOptions, settings: Settings) -> NodePlan:
     return judged_plan(*one_node(open_for_nodes(settings, options.pool), options))
 
 
-def judged_plan(workspace: Workspace, options: NodeOptions) -> NodePlan:
+def judged_plan(workspace: Workspace, options: NodeOptions, *, only_warn: bool = False) -> NodePlan:
     """Return the plan of a node whose assembly raises BuildError if a finding fails.
+
+    `only_warn` is for a guest, which is booted to see what really happens: its findings are all warnings.
 
     Raises what `plan_node` raises, and InputError for a wrong waiver.
     """
     project = workspace.project
     require_known_rules(project.node.waive, project.node.place.at("waive"))
     standard = workspace.load_once("standard", lambda: find_standard(workspace.settings, project))
-    review = functools.partial(_review, workspace, find_origin(project, options).location, standard)
+    location = find_origin(project, options).location
+
+    def review(plan: NodePlan, assembly: Assembly) -> None:
+        reports = _judge(workspace, location, standard, plan, assembly)
+        if only_warn:
+            tell(reports, workspace.settings.progress)
+        else:
+            enforce(reports, workspace.settings.progress, strict=standard.strict)
+
     return dataclasses.replace(plan_node(workspace, options), review=review)
 
 
@@ -78,9 +88,9 @@ def config_report(
     return ImageReport(file=file, name="", architecture=architecture, host=host, findings=findings)
 
 
-def _review(
+def _judge(
     workspace: Workspace, location: str, standard: Standard, plan: NodePlan, assembly: Assembly
-) -> None:
+) -> list[ImageReport]:
     reports: list[ImageReport] = []
     for architecture in plan.architectures:
         images = {}
@@ -90,7 +100,7 @@ def _review(
             images[image.file] = _as_chosen(workspace.load_once((location, image.file), read), choice)
         for host_for in standard.hosts():
             reports += _reports(plan, assembly, images, host_for, architecture, workspace.pool)
-    enforce(reports, workspace.settings.progress, strict=standard.strict)
+    return reports
 
 
 def _at_hand(workspace: Workspace, location: str, image: Image, *, download: bool) -> Path | None:

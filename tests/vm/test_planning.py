@@ -1,5 +1,6 @@
 """All that `sysextctl test` settles before it boots anything."""
 
+import re
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -111,6 +112,24 @@ def test_wrong_input_is_named_before_any_download(run, project):
     ]:
         project(more)
         assert message in run(*arguments, "--offline", status=2).stderr
+
+
+@pytest.mark.parametrize("command", ["test", "boot"])
+def test_what_the_rules_find_is_a_warning_and_the_guest_is_still_prepared(run, project, monkeypatch, command):
+    Path("own.yaml").write_text(
+        "variant: flatcar\nversion: 1.0.0\nstorage:\n"
+        "  files: [{path: /etc/a, contents: {source: 'https://up.example/a'}}]\n"
+        "  filesystems: [{device: /dev/vdb, format: ext4, path: /opt}]\n"
+        'systemd: {units: [{name: a.service, contents: "[Service]\\nNice=1"}]}\n'
+    )
+    project("strict: true\nnode: {snippets: {all: [own.yaml]}}\n")
+    monkeypatch.setenv("PATH", "/nowhere")
+
+    said = run(command, "--arch=arm64", "--offline", status=1).stderr
+
+    warned = re.findall(r"(?m)^warning: own\.yaml:(\d).*\[(.+)\]$", said)
+    assert sorted(warned) == [("4", "unverified-download"), ("5", "hidden-path"), ("6", "unit-invalid")]
+    assert "apt-get install qemu-system-arm" in said
 
 
 def test_a_missing_qemu_is_named_before_any_download(run, project, monkeypatch):
