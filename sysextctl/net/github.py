@@ -153,15 +153,32 @@ def asset_digest(url: str, client: Client) -> str | None:
     """
     if not (wanted := parse_asset_url(url)):
         return None
-    release = f"{_api_of(wanted.server)}/repos/{wanted.repository}/releases/tags/{quote(wanted.tag, safe='')}"
+    assets = _assets_beside(wanted, client)
     try:
-        assets = _decoded(_ask(release, client, vouching=True).body, _Assets, client.shown(release)).assets
         return next((parse_digest(a.digest) for a in assets if a.name == wanted.name and a.digest), None)
+    except InputError as error:
+        raise DownloadError(error.cause, place=client.shown(_release_url(wanted))) from None
+
+
+def asset_names(url: str, client: Client) -> list[str]:
+    """Return the names of all assets of the release that this URL belongs to. It raises as `asset_digest`."""
+    wanted = parse_asset_url(url)
+    return [asset.name for asset in _assets_beside(wanted, client)] if wanted else []
+
+
+def _release_url(asset: ReleaseAsset) -> str:
+    return f"{_api_of(asset.server)}/repos/{asset.repository}/releases/tags/{quote(asset.tag, safe='')}"
+
+
+def _assets_beside(asset: ReleaseAsset, client: Client) -> tuple[_Asset, ...]:
+    release = _release_url(asset)
+    try:
+        return _decoded(_ask(release, client, vouching=True).body, _Assets, client.shown(release)).assets
     except InputError as error:
         raise DownloadError(error.cause, place=client.shown(release)) from None
     except DownloadError as error:
         if error.status == 404:
-            return None
+            return ()
         raise
 
 
