@@ -226,6 +226,11 @@ implied:
   - source: configs/tmpfiles.d/flatcar-update.conf in github.com/flatcar/init at 3298243
     files:
       /etc/flatcar: update.conf
+  - source: >-
+      The release notes in github.com/flatcar/flatcar-website at 2075ef37, which name libcap and ncurses as part
+      of the OS
+    files:
+      /usr/lib64: libcap.so.2 libtinfo.so.6
   - source: extract_prod_gcc in build_library, at all four tags of github.com/flatcar/scripts
     files:
       /usr/lib64: libgcc_s.so.1 libstdc++.so.6
