@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from sysextctl.base.yamlfile import Node
 from sysextctl.cluster.findings import Finding
 from sysextctl.cluster.splice import child, is_open, items_at, scalars, text_at
+from sysextctl.cluster.transpiler import NO_DATA, check_mode, check_pasted
 
-_NO_DATA = "so the machine gets no bootstrap data"
 _FORMATS = ("ext4", "btrfs", "xfs", "vfat", "swap")
 _KUBEADM_KEYS = ("clusterConfiguration", "initConfiguration", "joinConfiguration")
 _COMMAND_KEYS = ("preKubeadmCommands", "postKubeadmCommands")
@@ -35,6 +35,7 @@ def check_spec(spec: Node | None, provider: str) -> Iterator[Finding]:
     """Yield all that works only with cloud-init. Raises InputError for a list that is none."""
     yield from _forbidden(spec)
     yield from _files(spec)
+    yield from check_pasted(spec)
     yield from _disks(spec)
     yield from _mounts(spec)
     yield from _jinja(spec, provider)
@@ -70,10 +71,12 @@ def _files(spec: Node | None) -> Iterator[Finding]:
     for file in items_at(spec, "files"):
         path, mode = text_at(file, "path"), text_at(file, "permissions")
         if not mode and not is_open(text_at(file)):
-            yield Finding(file.place, f"{path} has no permissions, {_NO_DATA}", 'add `permissions: "0644"`')
+            yield Finding(file.place, f"{path} has no permissions, {NO_DATA}", 'add `permissions: "0644"`')
         elif re.fullmatch("[1-7][0-7]{2,3}", mode):
             cause = f"with Ignition, the permissions {mode} are read as a decimal number"
             yield Finding(file.place.at("permissions"), cause, f'write "0{mode}"', is_certain=False)
+        elif mode and (permissions := child(file, "permissions")):
+            yield from check_mode(permissions)
         if text_at(file, "append") == "true":
             yield Finding(
                 file.place.at("append"),
@@ -90,19 +93,26 @@ def _disks(spec: Node | None) -> Iterator[Finding]:
             yield Finding(disk.place, cause, remedy)
         elif child(disk, "diskLayout"):
             yield Finding(disk.place, "with Ignition, Cluster API ignores `diskLayout`", remedy)
+        else:
+            yield from _device(disk)
     for filesystem in items_at(spec, "diskSetup", "filesystems"):
-        device, kind = text_at(filesystem, "device"), text_at(filesystem, "filesystem")
+        kind = text_at(filesystem, "filesystem")
         if is_open(text_at(filesystem)):
             continue
-        if not device.startswith("/") and not is_open(device):
-            cause = f"the device '{device}' is not a path, {_NO_DATA}"
-            yield Finding(filesystem.place.at("device"), cause, "give its path in /dev, or remove this entry")
+        yield from _device(filesystem)
         if not child(filesystem, "overwrite"):
-            cause = f"this filesystem has no `overwrite`, {_NO_DATA}"
+            cause = f"this filesystem has no `overwrite`, {NO_DATA}"
             yield Finding(filesystem.place, cause, "add `overwrite: false`")
         if kind and kind not in _FORMATS and not is_open(kind):
-            cause = f"Ignition cannot make {kind}, {_NO_DATA}"
+            cause = f"Ignition cannot make {kind}, {NO_DATA}"
             yield Finding(filesystem.place.at("filesystem"), cause, f"use one of {', '.join(_FORMATS)}")
+
+
+def _device(entry: Node) -> Iterator[Finding]:
+    device = text_at(entry, "device")
+    if not device.startswith("/") and not is_open(device + text_at(entry)):
+        cause = f"the device '{device}' is not a path, {NO_DATA}"
+        yield Finding(entry.place.at("device"), cause, "give its path in /dev, or remove this entry")
 
 
 def _mounts(spec: Node | None) -> Iterator[Finding]:
@@ -113,7 +123,7 @@ def _mounts(spec: Node | None) -> Iterator[Finding]:
         if is_open(text_at(mount)):
             continue
         if not folder:
-            yield Finding(mount.place, f"this mount has no folder, {_NO_DATA}", form)
+            yield Finding(mount.place, f"this mount has no folder, {NO_DATA}", form)
         elif not re.fullmatch(r"(/[\w:.]+)+", folder, re.ASCII) and not is_open(folder):
             cause = f"Cluster API does not escape {folder} in its mount unit's name, so systemd refuses it"
             remedy = "use only letters, digits and _ in the folder, or write the unit in additionalConfig"

@@ -56,7 +56,7 @@ def merge_config(
     replaced = bakery.superseded(theirs, extensions, ours)
     for entry in sorted(replaced, key=lambda entry: entry.steps, reverse=True):
         _remove(editor, theirs, entry.steps)
-    _refuse_butane(theirs)
+    _refuse_other_formats(theirs)
     ours = _ordered_after_containerd(ours, theirs)
     findings.add(pitfalls.check_config(bootstrap, theirs, ours))
     for file in filter(bakery.is_unverified, items_at(theirs, "storage", "files")):
@@ -103,7 +103,13 @@ def _read(text: str, name: str, first_line: int = 1) -> Node | None:
     return documents[0] if documents else None
 
 
-def _refuse_butane(config: Node | None) -> None:
+def _refuse_other_formats(config: Node | None) -> None:
+    if version := child(config, "ignition", "version"):
+        raise InputError(
+            "this is an Ignition config, and Cluster API reads additionalConfig as a Container Linux Config",
+            place=version.place,
+            remedy="write it as one, without `version`, or list it under node.snippets",
+        )
     sources = (child(file, "contents", "source") for file in items_at(config, "storage", "files"))
     for key in (child(config, "variant"), *sources):
         if key:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from sysextctl.base.errors import Place, did_you_mean
 from sysextctl.base.yamlfile import Node
-from sysextctl.cluster import clashes, cloud_init, machines
+from sysextctl.cluster import clashes, cloud_init, machines, transpiler
 from sysextctl.cluster.findings import Finding, with_certainty
 from sysextctl.cluster.splice import child, is_open, items_at, text_at
 from sysextctl.cluster.template import Bootstrap
@@ -46,6 +46,8 @@ def check_config(bootstrap: Bootstrap, config: Node | None, ours: Mapping[str, A
         yield from _check_devices(spec, config, ours)
 
     yield from _in_each_variant(bootstrap, check)
+    yield from transpiler.check_additional_config(config)
+    yield from _check_overrides(config)
     yield from _check_hashes(config)
     yield from _check_strictness(bootstrap.spec, config)
     for unit in ours.get("systemd", {}).get("units", ()):
@@ -99,6 +101,17 @@ def _check_devices(spec: Node | None, config: Node | None, ours: Mapping[str, An
                 yield Finding(entry.place, cause, "keep one of the two")
             elif device:
                 taken[device] = f"at {entry.place}"
+
+
+def _check_overrides(config: Node | None) -> Iterator[Finding]:
+    """Yield what in a team's additionalConfig would leave our entries without effect."""
+    if other := child(config, "ignition", "config", "replace"):
+        cause = "`replace` makes Ignition drop this whole config, with the extensions and kubeadm"
+        yield Finding(other.place, cause, "list the other config under `append`")
+    for unit in items_at(config, "systemd", "units"):
+        if text_at(unit, "name") == "systemd-sysext.service" and text_at(unit, "mask") == "true":
+            cause = "with systemd-sysext.service masked, the extensions are not merged"
+            yield Finding(unit.place.at("mask"), cause, "remove this entry")
 
 
 def _check_hashes(config: Node | None) -> Iterator[Finding]:

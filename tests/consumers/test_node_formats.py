@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.cluster.reading import HOSTILE, snippet_with
+from tests.cluster.transpiled import ACCEPTED, REFUSED
 from tests.consumers.ignition import as_spec_3, effects
 
 MIRROR = {"upstream": "docker.io", "hosts": [{"url": "https://mirror.example.org"}], "readinessProbe": True}
@@ -19,9 +20,9 @@ COMMANDS = {
 
 @pytest.fixture
 def read(programs):
-    def run(format, text):
+    def run(format, text, strict=True):
         name, *options = COMMANDS[format]
-        command = [programs / "bin" / name, *options]
+        command = [programs / "bin" / name, *(options if strict else ())]
         return subprocess.run(command, input=text, capture_output=True, text=True, timeout=60)
 
     return run
@@ -54,3 +55,8 @@ def test_each_reader_objects_to_an_unknown_key(rig, read, format):
     done = read(format, rig.render(format).stdout.replace("overwrite", "overwrote", 1))
     assert "overwrote" in done.stdout + done.stderr
     assert bool(done.returncode) == (format != "ignition")  # the validator has no strict mode, and only warns
+
+
+@pytest.mark.parametrize("config", REFUSED + ACCEPTED)
+def test_the_transpiler_refuses_what_into_says_that_it_does(read, config):
+    assert bool(read("clc", f"{config}\n", strict=False).returncode) == (config in REFUSED)
