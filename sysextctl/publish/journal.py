@@ -10,8 +10,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from sysextctl.base import limits
 from sysextctl.base.digest import hash_bytes
 from sysextctl.base.errors import InputError, VerificationError
+from sysextctl.base.files import human_size
 from sysextctl.base.stored import encode_stored
 from sysextctl.publish.merge import united, with_bytes_of
 from sysextctl.publish.stores.target import StoreFolder, Upload
@@ -35,6 +37,7 @@ ENTRIES_KEPT = 3
 _SIGNED_FILES = (INDEX_FILE, MANIFEST_FILE, SIGNATURE_FILE)
 _DIGESTS_KEPT = 60
 _READ_ATTEMPTS = 20
+_SHARE_FOR_IMAGES = 0.95  # of the largest entry; the rest is left for withdrawals and new keys
 
 
 @dataclass(frozen=True)
@@ -142,12 +145,23 @@ def with_successors(keyring: Keyring, folder: StoreFolder) -> Keyring:
 
 
 def commit(folder: StoreFolder, state: State, index: Index, signer: Signer) -> bool:
-    """Write `index`, with the next serial, as the entry after `state`. Return False if a rival was first."""
+    """Write `index`, with the next serial, as the entry after `state`. Return False if a rival was first.
+
+    Raises PublishError for an entry that would be too large to read again.
+    """
     files = metadata_files(index.with_next_serial())
     # Not the signature's copy: earlier releases refuse an entry with a file that they do not know.
     files[SIGNATURE_FILE] = sign_manifest(files[MANIFEST_FILE], signer)
-    entry = Entry(files=files, supersedes=state.digests[:_DIGESTS_KEPT])
-    return folder.create(Upload.of(entry_name(state.number + 1), encode_stored(entry)))
+    entry = encode_stored(Entry(files=files, supersedes=state.digests[:_DIGESTS_KEPT]))
+    grows = len(index.images) > len(state.index.images if state.index else ())
+    if len(entry) > limits.METADATA_BYTES * (_SHARE_FOR_IMAGES if grows else 1):
+        raise PublishError(
+            f"is full: with {len(index.images):,} images, its journal entry would have "
+            f"{human_size(len(entry))}, and no more than {human_size(limits.METADATA_BYTES)} can be read",
+            place=folder.place,
+            remedy="nodes see no change; free it with `sysextctl prune`, and run the command again",
+        )
+    return folder.create(Upload.of(entry_name(state.number + 1), entry))
 
 
 def show(folder: StoreFolder, state: State) -> None:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from sysextctl.base.arch import Arch
@@ -116,10 +117,8 @@ def prune(store: Store, retentions: Mapping[Publisher, Retention]) -> Publicatio
     listed = {publisher: retention.surplus(publisher.index) for publisher, retention in retentions.items()}
     changes = {}
     for publisher, retention in retentions.items():
-        # What a rival publishes meanwhile must not push out more than was listed.
-        kept = publisher.published.keys() - {image.file for image in listed[publisher]}
         if listed[publisher] or publisher.index.pruned:
-            changes[publisher] = Change(prune=replace(retention, files=kept).surplus)
+            changes[publisher] = Change(prune=partial(retention.still_surplus, listed[publisher]))
     results = []
     for publisher, index in store.change(changes).items() if changes else ():
         gone = index.pruned_files()

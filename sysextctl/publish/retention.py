@@ -1,11 +1,13 @@
 """Decides which images of an index a store can do without. It does no I/O."""
 
 import base64
+import gzip
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from urllib.parse import unquote
 
 from sysextctl.base import limits
@@ -16,7 +18,9 @@ from sysextctl.release.index import Image, Index, version_label
 
 _LAYERS = 4  # a Secret holds, in base64, an Ignition config that holds a compressed script in base64
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{16,}")
-_WRAPPED_BASE64 = re.compile(r"[A-Za-z0-9+/]{60,}(?:\n *[A-Za-z0-9+/]+)*")
+_WRAPPED_BASE64 = re.compile(r"[A-Za-z0-9+/]{60,}(?:\r?\n[ \t]*[A-Za-z0-9+/]+)*")
+_ESCAPE = re.compile(r"(?<!\\)\\+(?:u(00[0-9A-Fa-f]{2})|([nrt/]))")  # of JSON or YAML, at any depth
+_ESCAPED = {"n": "\n", "r": "\r", "t": " ", "/": "/"}
 _GZIP = b"\x1f\x8b"
 
 
@@ -41,6 +45,14 @@ class Retention:
             offered = [image for image in images if image.offered]
             kept.update(image.file for image in images[-self.newest :] + offered[-self.newest :])
         return [image for image in index.images if image.file not in kept]
+
+    def still_surplus(self, listed: Sequence[Image], index: Index) -> list[Image]:
+        """Return those of the listed images that need not stay, now that a rival may have changed the index.
+
+        What the rival has published was never listed, so it stays, however old its version.
+        """
+        files = {image.file for image in listed}
+        return [image for image in self.surplus(index) if image.file in files]
 
 
 class Mentions:
@@ -74,20 +86,27 @@ class Mentions:
 
     def has_variable_for(self, name: str) -> bool:
         """Return whether a template's variable stands for the extension's version."""
-        return re.search(rf"{re.escape(name)}[-=]v?(\$\{{|\{{\{{|@@)", self._text) is not None
+        return re.search(rf"{re.escape(name)}[-=@]v?[0-9.]*(\$[{{(a-z_]|\{{\{{|@@)", self._text) is not None
 
 
-def unpacked(data: bytes, place: object) -> bytes:
-    """Return the bytes, or what they hold if they are gzip. Raises InputError if that is too large."""
+def unpacked(data: bytes, place: object, *, whole: bool = True) -> bytes:
+    """Return the bytes, or what they hold if they are gzip.
+
+    Raises InputError if that is too large, or is damaged and must be `whole`.
+    """
     if not data.startswith(_GZIP):
         return data
+    held = bytearray()
     try:
-        data = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(data, limits.METADATA_BYTES + 1)
-    except zlib.error:
-        return data
-    if len(data) > limits.METADATA_BYTES:
-        raise _too_large(place)
-    return data
+        with gzip.GzipFile(fileobj=BytesIO(data)) as file:
+            while chunk := file.read1(limits.MIB):
+                held += chunk
+                if len(held) > limits.METADATA_BYTES:
+                    raise _too_large(place)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        if whole:
+            raise InputError(f"is damaged gzip: {error}", place=place, remedy="write it again") from None
+    return bytes(held)
 
 
 def _too_large(place: object) -> InputError:
@@ -102,7 +121,9 @@ def _spellings(image: Image) -> Sequence[str]:
 
 def _layers(text: str, depth: int, place: object) -> Iterator[str]:
     """Yield the text, and each text that is encoded in it."""
-    text = unquote(text)
+    if "\\" in text:
+        yield unquote(text)  # a backslash need not be an escape, as in a Windows path
+    text = unquote(_ESCAPE.sub(lambda found: _ESCAPED.get(found[2]) or chr(int(found[1], 16)), text))
     yield text
     if depth and "%" in text and (again := unquote(text)) != text:
         yield again  # a URL within a data URL
@@ -111,4 +132,4 @@ def _layers(text: str, depth: int, place: object) -> Iterator[str]:
     wrapped = ["".join(run.split()) for run in _WRAPPED_BASE64.findall(text) if "\n" in run]
     for digits in _BASE64.findall(text) + wrapped:
         data = base64.b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + "==")
-        yield from _layers(unpacked(data, place).decode(errors="replace"), depth - 1, place)
+        yield from _layers(unpacked(data, place, whole=False).decode(errors="replace"), depth - 1, place)

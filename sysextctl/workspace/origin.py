@@ -108,6 +108,9 @@ def _named(project: Project, name: str) -> StoreLocation:
     store = project.stores[name]
     if not store.to.strip():
         raise InputError("`to` is empty", place=store.place, remedy="give the store's destination")
+    if store.to.startswith("~") or "$" in store.to:
+        cause = f"`to` is '{redact(store.to)}', but neither ~ nor a variable is expanded there"
+        raise InputError(cause, place=store.place, remedy="write the destination in full")
     folder = folder_in(store.to)
     address = str(project.folder / folder) if folder else store.to
     return StoreLocation(address=address, url=store.url, own_url=store.url, name=name, place=store.place)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from sysextctl.base.errors import InputError, VerificationError, abridged
@@ -9,7 +10,7 @@ from sysextctl.base.fields import split_requirement
 from sysextctl.base.files import scratch_folder
 from sysextctl.base.spec import Spec, parse_specs
 from sysextctl.hosts import requirements
-from sysextctl.hosts.profile import DEFAULT_HOST, load_profile
+from sysextctl.hosts.host import BuiltIn
 from sysextctl.publish.operations import Publication
 from sysextctl.publish.promotion import promote
 from sysextctl.publish.publisher import Publisher
@@ -17,6 +18,7 @@ from sysextctl.publish.reading import Published, Reader
 from sysextctl.publish.store import Store
 from sysextctl.release.gate import PublishError
 from sysextctl.release.index import Image, Index, image_order
+from sysextctl.workspace.hosts import find_standard
 from sysextctl.workspace.origin import StoreLocation
 from sysextctl.workspace.selection import Wanted, published_image
 from sysextctl.workspace.staleness import Verdict, judge_wanted
@@ -54,7 +56,7 @@ def promote_between(
         found = {i.file: i for spec in dict.fromkeys(specs[name]) for i in _meant(workspace, published, spec)}
         chosen[publisher(name)] = published, sorted(found.values(), key=image_order)
     promoted = [image for _, each in chosen.values() for image in each]
-    _check_requirements(promoted, lambda name: publisher(name).index, location)
+    _check_requirements(workspace, promoted, lambda name: publisher(name).index, location)
     with scratch_folder(workspace.settings.cache_folder()) as scratch:
         return promote(
             store,
@@ -82,7 +84,7 @@ def _meant(workspace: Workspace, source: Published, spec: Spec) -> Iterator[Imag
     """Yield the images that a spec means: all that the project asks for, or else those that are there."""
     index = source.index
     if spec.name in workspace.written.extensions:
-        wanted = workspace.wanted([spec])
+        wanted = [_within_pools(workspace, each) for each in workspace.wanted([spec])]
     else:
         wanted = [published_image(spec, index, workspace.architectures)]
     verdicts = judge_wanted(workspace, index, wanted)
@@ -106,6 +108,15 @@ def _meant(workspace: Workspace, source: Published, spec: Spec) -> Iterator[Imag
             yield verdict.image
 
 
+def _within_pools(workspace: Workspace, wanted: Wanted) -> Wanted:
+    """Limit a series that stands for a listed release to the architectures on which that is wanted."""
+    if not wanted.stands_for:
+        return wanted
+    entries = workspace.wanted([Spec(wanted.name, wanted.stands_for.release)])
+    in_use = {architecture for entry in entries for architecture in entry.architectures}
+    return replace(wanted, architectures=tuple(a for a in wanted.architectures if a in in_use))
+
+
 def _absent(verdict: Verdict, source: Published) -> InputError:
     labels = [image.label for image in reversed(source.index.usable(verdict.architecture))]
     return InputError(
@@ -116,9 +127,10 @@ def _absent(verdict: Verdict, source: Published) -> InputError:
 
 
 def _check_requirements(
-    promoted: Sequence[Image], index_of: Callable[[str], Index], location: StoreLocation
+    workspace: Workspace, promoted: Sequence[Image], index_of: Callable[[str], Index], location: StoreLocation
 ) -> None:
-    """Raise PublishError if neither the store, with the promoted images, nor the host meets a requirement."""
+    """Raise PublishError for a requirement that the store, with the promoted images, and a host lack."""
+    standard = find_standard(workspace.settings, workspace.project)
     for image in promoted:
         if not image.requires or requirements.RULE in image.waive:
             continue
@@ -129,12 +141,11 @@ def _check_requirements(
             for peer in index_of(name).usable(image.architecture) + [i for i in promoted if i.name == name]
             if peer.architecture == image.architecture
         ]
-        builtins = load_profile(DEFAULT_HOST, image.architecture).builtins
+        if not (by_store := _unmet(image, peers, ())):
+            continue
         # A node need not take what the store has, so the host's own extension may serve instead.
-        by_store, by_host = (
-            {u.name for u in requirements.unmet_requirements(image, each, builtins, whole=True) if u.certain}
-            for each in (peers, ())
-        )
+        hosts = [host_for(image.architecture) for host_for in standard.hosts()]
+        by_host = {name for host in hosts for name in _unmet(image, (), host.builtins)}
         for requirement in image.requires:
             if (name := split_requirement(requirement)[0]) in by_store & by_host:
                 has = abridged(dict.fromkeys(i.version for i in peers if i.name == name), _VERSIONS_SHOWN)
@@ -144,3 +155,8 @@ def _check_requirements(
                     place=location,
                     remedy=f"promote a version of {name} that fits, first or in the same command",
                 )
+
+
+def _unmet(image: Image, peers: Sequence[Image], builtins: Sequence[BuiltIn]) -> set[str]:
+    found = requirements.unmet_requirements(image, peers, builtins, whole=True)
+    return {unmet.name for unmet in found if unmet.certain}

@@ -1,6 +1,7 @@
 """Decides what a store must keep for the project and its nodes, and prunes the rest."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sysextctl.base import limits
@@ -79,7 +80,9 @@ def _of_the_project(workspace: Workspace, index: Index) -> set[str]:
     files = {image.file for image in index.images if image.version in versions}
     if index.name not in workspace.written.extensions:
         return files
-    everything = workspace.wanted([Spec(index.name)])
+    # A pool may be held at a patch that is not listed, and a listed version may be in no pool.
+    views = (workspace, replace(workspace, project=workspace.written))
+    everything = [wanted for view in views for wanted in view.wanted([Spec(index.name)])]
     # The lock is silent on a recipe without downloads, and the store may not have the newest revision yet.
     versions = {wanted.release or wanted.asked or "" for wanted in everything}
     files |= {image.file for image in index.images if image.version in versions}

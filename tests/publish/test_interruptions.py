@@ -106,6 +106,15 @@ def test_an_overtaken_prune_never_takes_the_last_sound_image(new_store, publish,
     assert kept == {True, False}  # it stays unless the pruning was decided before the withdrawal
 
 
+@pytest.mark.slow
+def test_an_overtaken_prune_takes_nothing_that_it_did_not_list(new_store, publish, built, keys):
+    out = built("1.0.0", "1.0.2")
+    for store, pruning in at_each_write_of(pruner(keys), new_store, "folder", lambda s: publish(s, out)):
+        publish(store, built("1.0.1"))
+        assert pruning.resume() == "done"
+        assert store.offered() == {NEW, OTHER}
+
+
 @pytest.mark.parametrize("kind", CONTESTED)
 def test_an_overtaken_publish_loses_nothing(kind, new_store, publish, built, keys):
     for store, publisher in at_each_write(new_store, kind, built("1.0.1"), keys):

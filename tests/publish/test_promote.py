@@ -124,6 +124,13 @@ def test_bad_input_changes_nothing(staged, promote, arguments, said):
     assert said in promote(*arguments, stores=(), status=2).stderr
 
 
+@pytest.mark.parametrize("to", ["~/b", "$STORE", "s3://images/${STAGE}"])
+def test_a_destination_that_only_a_shell_would_expand_is_refused(staged, promote, to):
+    file = Path("sysext.yaml")
+    file.write_text(file.read_text().replace("to: b,", f"to: '{to}',"))
+    assert "is expanded there" in promote("demo", status=2).stderr
+
+
 def test_all_that_the_project_asks_for_must_be_there(staged, project, promote):
     project("{demo: [1.0.0, 1.0.2]}")
     assert "has no demo 1.0.2 for x86-64" in promote(status=2).stderr
@@ -173,6 +180,23 @@ def test_requirements_must_be_met_in_the_target(staged, promote, run, keys):
     promote("user")
     run("withdraw", "production", "demo@1.0.1", "--keys", keys)
     promote("user", status=1)
+
+
+@pytest.mark.parametrize(("host", "status"), [("flatcar-stable", 0), ("[flatcar-stable, flatcar-lts]", 1)])
+def test_the_projects_hosts_must_meet_what_the_target_does_not(project, promote, keys, host, status):
+    write_recipe(Path(), "user")
+    with Path("recipes/user/recipe.yaml").open("a") as recipe:
+        recipe.write('requires: ["containerd >=2"]\n')
+    sysextctl.publish_images(sysextctl.build("user@2.0.0")[0].path.parent, "staging", keys=keys)
+    project(f"{{}}\nhost: {host}")
+    assert ("requires containerd >=2" in promote("user", status=status).stderr) == bool(status)
+
+
+def test_a_minor_means_its_listed_release_on_the_architectures_of_its_pools(staged, project, promote):
+    project("{demo: 1.0.0}\npools: {a: {architecture: x86-64}}")
+    file = Path("sysext.yaml")
+    file.write_text(file.read_text().replace("architectures: [x86-64]\n", ""))
+    assert promoted(promote("demo@1.0", "--json")) == {OLD: "promoted"}
 
 
 def test_a_copy_of_a_served_store_does_not_name_its_source(built, keys, server, run):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import sysextctl
+from sysextctl.base import limits
 from sysextctl.publish.merge import united
 from sysextctl.publish.retention import Mentions, Retention
 from sysextctl.publish.stores import folder as folder_store
@@ -114,6 +115,22 @@ def test_it_keeps_what_the_lock_and_the_project_name(out, prune):
     assert prune() == []
 
 
+def test_it_keeps_a_listed_version_that_no_pool_has(out, prune):
+    Path("sysext.yaml").write_text(
+        "extensions: {demo: [1.0.0, 1.1.0]}\npools: {a: {versions: {demo: 1.1.0}}}\n"
+    )
+    assert prune() == ["1.0.1"]
+
+
+def test_a_full_store_takes_no_image_and_can_still_be_changed(out, prune, built, run, keys, monkeypatch):
+    new = built("1.1.1")
+    monkeypatch.setattr(limits, "METADATA_BYTES", Path("store/demo/.journal-00000001").stat().st_size + 900)
+    assert "sysextctl prune" in run("publish", new, "store", "--keys", keys, status=1).stderr
+    run("withdraw", "store", "demo@1.0.0", "--recall", "--keys", keys)
+    assert prune(yes=True) == ["1.0.0", "1.0.1"]
+    run("publish", new, "store", "--keys", keys)
+
+
 @pytest.mark.parametrize("pin", ["hash", "signature"])
 @pytest.mark.parametrize("form", ["butane", "ignition"])
 def test_it_keeps_what_a_rendered_config_uses(out, prune, run, keys, form, pin):
@@ -132,16 +149,21 @@ ARM, FIRST, REVISED, _ = MENTIONED.images
 ENCODINGS = {
     "url": quote,
     "json": json.dumps,
+    "escaped": lambda text: json.dumps(text).replace("/", "\\/").replace("+", "\\u002B"),
+    "crlf": lambda text: base64.encodebytes(gzip.compress(text.encode())).decode().replace("\n", "\r\n\t"),
+    "members": lambda text: base64.b64encode(
+        gzip.compress(b"first\n") + gzip.compress(text.encode())
+    ).decode(),
     "base64": lambda text: f"data:;base64,{base64.b64encode(text.encode()).decode()}",
     "wrapped": lambda text: "value: |\n  " + base64.encodebytes(text.encode()).decode().replace("\n", "\n  "),
     "gzip": lambda text: f"data:;base64,{base64.b64encode(gzip.compress(text.encode())).decode()}",
 }
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=200, derandomize=True, deadline=None)
 @given(
-    st.lists(st.sampled_from(["json", "base64", "wrapped", "gzip"]), max_size=1),
-    st.lists(st.sampled_from(["json", "base64", "gzip", "url"]), max_size=2),
+    st.lists(st.sampled_from(sorted(ENCODINGS.keys() - {"url"})), max_size=1),
+    st.lists(st.sampled_from(sorted(ENCODINGS)), max_size=2),
     st.sampled_from(
         [
             (FIRST.url_in("https://a.example.org"), [FIRST]),
@@ -161,7 +183,22 @@ def test_a_mention_is_found_under_any_encoding(outer, inner, case):
     assert Mentions(text, "").among(MENTIONED) == {each.file for each in case[1]}
 
 
-@pytest.mark.parametrize(("text", "said"), [("a: b", "mentions none"), ("demo=${V}", "has a variable")])
+def test_a_backslash_hides_no_mention():
+    index = replace(MENTIONED, name="test", images=(replace(FIRST, name="test"),))
+    assert Mentions(r"C:\test-v1.0.1+k3s1-x86-64.raw", "").among(index) == {FIRST.file}
+
+
+def test_a_file_of_gzip_that_is_cut_short_is_refused(out, prune):
+    Path("used.gz").write_bytes(gzip.compress(b"demo@1.0.0 demo@1.0.1")[:-12])
+    with pytest.raises(sysextctl.InputError, match="damaged gzip"):
+        prune(keep_used_by="used.gz")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("a: b", "mentions none")]
+    + [(text, "has a variable") for text in ("demo=${V}", "demo@$V", "demo-1.0.{{ .patch }}-arm64.raw")],
+)
 def test_a_file_that_keeps_nothing_is_a_warning(out, run, keys, text, said):
     Path("used").write_text(text)
     assert said in run("prune", "store", "--keep", "1", "--keep-used-by", "used", "--keys", keys).stderr
