@@ -11,6 +11,8 @@ def united(older: Index, newer: Index, place: str) -> Index:
 
     Raises VerificationError if they give one file different bytes.
     """
+    if older is newer:
+        return newer
     if older.serial > newer.serial > 0:
         older, newer = newer, older
     images = {image.file: image for image in newer.images}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -26,7 +27,11 @@ Sha512 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{128}\Z")]
 Handover = Annotated[str, msgspec.Meta(pattern=rf"^{handover.LINE_PATTERN}\Z")]
 
 
-class Component(Record, frozen=True, kw_only=True):
+class _Known(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Refuses a later release's key, so that `decode_index` learns at no cost whether there is one."""
+
+
+class Component(_Known, frozen=True, kw_only=True):
     """Describes one source of an image."""
 
     name: str
@@ -39,7 +44,7 @@ class Component(Record, frozen=True, kw_only=True):
     purl: str | None = None
 
 
-class Attachment(Record, frozen=True, kw_only=True):
+class Attachment(_Known, frozen=True, kw_only=True):
     """Describes a document about an image, which is stored beside it."""
 
     kind: str
@@ -48,12 +53,12 @@ class Attachment(Record, frozen=True, kw_only=True):
     sha256: Sha256
 
 
-class Verity(Record, frozen=True, kw_only=True):
+class Verity(_Known, frozen=True, kw_only=True):
     root_hash: Sha256
     certificate: str | None = None  # the signer's, as PEM; none until the image is signed
 
 
-class Image(Record, frozen=True, kw_only=True):
+class Image(_Known, frozen=True, kw_only=True):
     file: FileName
     name: ExtensionName
     version: str  # without a v
@@ -135,7 +140,7 @@ class Image(Record, frozen=True, kw_only=True):
         return {self.file: self.sha256} | {item.file: item.sha256 for item in self.attachments}
 
 
-class Pruned(Record, frozen=True, kw_only=True):
+class Pruned(_Known, frozen=True, kw_only=True):
     """Remembers an image that was deleted from a store. Nodes may still run it, so it can be recalled."""
 
     file: FileName
@@ -170,7 +175,7 @@ class Pruned(Record, frozen=True, kw_only=True):
         return version_label(self.version_prefix, self.version, self.revision)
 
 
-class Index(Record, frozen=True, kw_only=True):
+class Index(_Known, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     name: ExtensionName
     serial: Annotated[int, msgspec.Meta(ge=0)] = 0  # only a store's index has one
@@ -258,6 +263,9 @@ def encode_index(index: Index) -> bytes:
 def decode_index(data: bytes, place: object) -> Index:
     """Read the bytes of index.json. Raises VerificationError if they are damaged or too new."""
     remedy = "restore it from a good copy, or remove the extension's folder and build again"
+    if LATER_KEYS.encode() not in data:
+        with suppress(VerificationError):  # which recurs below, unless a later release's key was its cause
+            return decode_stored(data, Index, FORMAT_VERSION, VerificationError, place, remedy)
     plain = decode_stored(data, dict[str, Any], FORMAT_VERSION, VerificationError, place, remedy)
     if later := set_aside(plain, Index):
         own = {"own": later["own"]} if later["own"] else {}  # each image keeps those within it

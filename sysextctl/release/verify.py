@@ -1,6 +1,6 @@
 """Decides whether a manifest and its index can be trusted. It does no I/O."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -31,21 +31,20 @@ def verify_manifest(
     """
     manifest = files[MANIFEST_FILE]
     signer = keyring.verify(manifest, files[SIGNATURE_FILE], place_of(MANIFEST_FILE)) if keyring else None
-    digests = dict(_digests_in(_File(manifest, place_of(MANIFEST_FILE))))
+    listed = _File(manifest, place_of(MANIFEST_FILE))
+    digests = _digests_in(listed)
     for file in sorted(files.keys() - {MANIFEST_FILE, SIGNATURE_FILE}):
         if digests.get(file) != hash_bytes(files[file]):
             raise digest_mismatch(place_of(file))
-    index = _index_in(_File(files[INDEX_FILE], place_of(INDEX_FILE)))
+    index, digests, disputed = _joined(listed, _File(files[INDEX_FILE], place_of(INDEX_FILE)))
     remedy = "restore the folder from a good copy, or build again"
     if name not in (None, index.name):
         cause = f"is the index of '{index.name}', not '{name}'"
         raise VerificationError(cause, place=place_of(INDEX_FILE), remedy=remedy)
-    for image in index.images:
-        for file, sha256 in image.digests().items():
-            if digests.setdefault(file, sha256) != sha256:
-                cause = "the index and the manifest disagree on this file's SHA-256"
-                raise VerificationError(cause, place=place_of(file), remedy=remedy)
-    return Listing(index, manifest, digests, signer)
+    if disputed:
+        cause = "the index and the manifest disagree on this file's SHA-256"
+        raise VerificationError(cause, place=place_of(disputed[0]), remedy=remedy)
+    return Listing(index, manifest, dict(digests), signer)
 
 
 def digest_mismatch(place: str) -> VerificationError:
@@ -71,5 +70,8 @@ def _digests_in(manifest: _File) -> Mapping[str, str]:
 
 
 @lru_cache(maxsize=2)
-def _index_in(index: _File) -> Index:
-    return decode_index(index.data, index.place)
+def _joined(manifest: _File, index_file: _File) -> tuple[Index, Mapping[str, str], Sequence[str]]:
+    """Return the index, the digests that either file lists, and the files on which they disagree."""
+    index, digests = decode_index(index_file.data, index_file.place), dict(_digests_in(manifest))
+    parts = (part for image in index.images for part in image.parts)
+    return index, digests, [p.file for p in parts if digests.setdefault(p.file, p.sha256) != p.sha256]
