@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from sysextctl.base import process
+from sysextctl.base.compression import DEFAULT_COMPRESSION, parse_compression
 from sysextctl.base.errors import ToolError
-from sysextctl.image.compression import DEFAULT_COMPRESSION, parse_compression
 
 _OLDEST = (4, 5)  # the first to read tar
 

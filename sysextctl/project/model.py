@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from sysextctl.base import versions
 from sysextctl.base.arch import Arch
+from sysextctl.base.compression import DEFAULT_COMPRESSION, parse_compression
 from sysextctl.base.errors import InputError, did_you_mean
 from sysextctl.base.fields import LOCAL_PATH, Name, Revision, Version
 from sysextctl.base.models import Model, Parse, decode, doc
 from sysextctl.base.spec import split_revision
 from sysextctl.base.urls import parse_base_url
 from sysextctl.base.yamlfile import read_yaml
-from sysextctl.image.compression import DEFAULT_COMPRESSION, parse_compression
 from sysextctl.project.node import NodeSettings
 from sysextctl.project.pools import Pool
 from sysextctl.project.probing import ProbeSettings
