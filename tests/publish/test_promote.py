@@ -124,7 +124,7 @@ def test_bad_input_changes_nothing(staged, promote, arguments, said):
     assert said in promote(*arguments, stores=(), status=2).stderr
 
 
-@pytest.mark.parametrize("to", ["~/b", "$STORE", "s3://images/${STAGE}"])
+@pytest.mark.parametrize("to", ["~/b", "$STORE", "stores/${STAGE}"])
 def test_a_destination_that_only_a_shell_would_expand_is_refused(staged, promote, to):
     file = Path("sysext.yaml")
     file.write_text(file.read_text().replace("to: b,", f"to: '{to}',"))
