@@ -46,9 +46,9 @@ def provide() -> Path:
     return cached(str(folder().relative_to(cache_dir())), _build)
 
 
-def _go() -> str | Path:
-    """Return the machine's go command if it is new enough for go.mod, or else conda-forge's."""
-    (minor,) = re.findall(r"^go 1\.(\d+)", (MODULE / "go.mod").read_text(), re.MULTILINE)
+def go_command(module: Path = MODULE) -> str | Path:
+    """Return the machine's go command if it is new enough for a module, or else conda-forge's."""
+    (minor,) = re.findall(r"^go 1\.(\d+)", (module / "go.mod").read_text(), re.MULTILINE)
     if installed := shutil.which("go"):
         found = re.search(r"go1\.(\d+)", run(installed, "version", cwd=ROOT))
         if found and int(found[1]) >= int(minor):
@@ -57,7 +57,7 @@ def _go() -> str | Path:
 
 
 def _build(target: Path) -> None:
-    go = _go()
+    go = go_command()
     for name, package in PROGRAMS.items():
         say(f"Building {name} with Go")
         run(go, "build", *FLAGS, "-o", target / "bin" / name, package, cwd=MODULE, env=SETTINGS)

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from sysextctl.base.digest import hash_file
@@ -85,6 +86,17 @@ def load_recipe(path: Path) -> Recipe:
 def is_bundled(recipe: Recipe) -> bool:
     """Return whether the recipe comes with sysextctl."""
     return folder_of(recipe).parent == BUNDLED
+
+
+def how_far_tried(recipe: Recipe) -> str | None:
+    """Return how far a bundled recipe has been tried, in a word or two; for any other recipe, None."""
+    return _trials().get(recipe.name) if is_bundled(recipe) else None
+
+
+@cache
+def _trials() -> dict[str, str]:
+    levels = decode(read_yaml(BUNDLED / "tried.yaml"), dict[str, tuple[str, ...]])
+    return {name: level for level, names in levels.items() for name in names}
 
 
 def folder_of(recipe: Recipe) -> Path:

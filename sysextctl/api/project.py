@@ -10,7 +10,7 @@ from sysextctl.base.arch import Arch
 from sysextctl.base.errors import InputError
 from sysextctl.base.files import write_atomic
 from sysextctl.base.models import json_schema
-from sysextctl.builder.recipe.catalog import Catalog
+from sysextctl.builder.recipe.catalog import Catalog, how_far_tried
 from sysextctl.builder.recipe.model import Recipe
 from sysextctl.project.model import PROJECT_FILE, Project
 from sysextctl.workspace.settings import Settings, StrPath
@@ -27,6 +27,7 @@ class RecipeSummary:
     architectures: tuple[Arch, ...]
     license: str | None
     path: Path
+    tried: str | None = None
 
 
 def init(file: StrPath = PROJECT_FILE) -> Path:
@@ -44,7 +45,9 @@ def list_recipes(settings: Settings | None = None) -> list[RecipeSummary]:
     """Return every recipe that a build would find. Raises InputError for a wrong recipe or project file."""
     catalog = Workspace.open(settings, project_required=False).catalog
     return [
-        RecipeSummary(r.name, r.description, r.version, r.architectures, r.license, Path(r.place.file))
+        RecipeSummary(
+            r.name, r.description, r.version, r.architectures, r.license, Path(r.place.file), how_far_tried(r)
+        )
         for r in map(catalog.load, catalog.names())
     ]
 

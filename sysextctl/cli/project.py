@@ -25,13 +25,20 @@ def init_command(file: Path, as_json: bool) -> None:
 @with_settings("file", "recipes")
 @json_option
 def list_command(settings: "sysextctl.Settings", as_json: bool) -> None:
-    """List the recipes: yours and the bundled ones."""
+    """List the recipes: yours and the bundled ones.
+
+    TRIED says how far a bundled one has been tried: "probed" if its real programs have passed its probes in a
+    stand-in guest, "layout only" if it has met only a mirror of upstream's layout. None has met real Flatcar.
+    """
     recipes = sysextctl.list_recipes(settings)
     if as_json:
         return print_json({"recipes": recipes})
     return print_table(
-        ("name", "default", "architectures", "description"),
-        ((r.name, r.version or "-", ",".join(r.architectures), r.description) for r in recipes),
+        ("name", "default", "architectures", "tried", "description"),
+        (
+            (r.name, r.version or "-", ",".join(r.architectures), r.tried or "-", r.description)
+            for r in recipes
+        ),
     )
 
 
