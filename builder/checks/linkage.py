@@ -21,6 +21,12 @@ _ENV_OPTIONS_WITH_VALUE = ("-u", "--unset", "-C", "--chdir", "-a", "--argv0")
 _NAMED_FOR_RELEASES = {
     "systemd": r"(?:LIBSYSTEMD|LIBUDEV)_([0-9]{3})",
     "util-linux": r"(?:MOUNT|BLKID|UUID)_([0-9])[._]([0-9]{1,3})",
+    "GCC": r"GCC_([0-9]{1,2})\.[0-9.]+",
+}
+# For each series of libstdc++'s symbol versions, the last that a major release of GCC has.
+_LIBSTDCXX = {
+    "GLIBCXX_3.4": {12: 30, 13: 32, 14: 33, 15: 34},
+    "CXXABI_1.3": {12: 13, 13: 14, 14: 15},
 }
 _SHEBANG_BYTES = 256  # all that Linux reads
 
@@ -119,7 +125,7 @@ class _Load:
     def _symbol_versions(self, user: Entry, elf: Elf) -> Iterator[Finding]:
         rule, host = rules.ELF_SYMBOL_VERSION, self._node.host
         needed, unknown = defaultdict[str, list[tuple[Numbers, str]]](list), list[str]()
-        has = {"glibc": host.glibc, "systemd": host.systemd, "util-linux": host.util_linux}
+        has = {"glibc": host.glibc, "systemd": host.systemd, "util-linux": host.util_linux, "GCC": host.gcc}
         for name, versions in elf.version_needs.items():
             if not (library := self._libraries.get(name)):
                 continue
@@ -155,6 +161,10 @@ def _origin(version: str) -> tuple[str, Numbers]:
     for project, pattern in _NAMED_FOR_RELEASES.items():
         if found := re.fullmatch(pattern, version):
             return project, tuple(map(int, found.groups()))
+    if found := re.fullmatch(r"(GLIBCXX_3\.4|CXXABI_1\.3)(?:\.([0-9]{1,3}))?", version):
+        for major, last in _LIBSTDCXX[found[1]].items():
+            if int(found[2] or 0) <= last:
+                return "GCC", (major,)
     return "", ()
 
 

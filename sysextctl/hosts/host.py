@@ -44,6 +44,7 @@ class Host:
     systemd: Numbers = ()
     glibc: Numbers = ()
     util_linux: Numbers = ()
+    gcc: Numbers = ()  # the major release that its libgcc_s and libstdc++ are from
     cached_library_folders: tuple[str, ...] = ("/usr/local/lib64", "/usr/local/lib", "/usr/lib")
     builtins: tuple[BuiltIn, ...] = ()
     implied: frozenset[str] = frozenset()  # paths that are inferred, so that covering one is only a warning

@@ -56,6 +56,7 @@ class _Profile(_Facts, frozen=True, kw_only=True):
     systemd: str = ""
     glibc: str = ""
     util_linux: str = ""
+    gcc: str = ""
     absent: tuple[str, ...] = ()
     builtins: dict[str, Files] = {}
     builtin_versions: dict[str, str] = {}
@@ -94,6 +95,7 @@ def load_profile(name: str, architecture: Arch | None) -> Host:
         systemd=numbers(own.systemd),
         glibc=numbers(own.glibc),
         util_linux=numbers(own.util_linux),
+        gcc=numbers(own.gcc),
         builtins=flatcar_builtins(own.builtin_versions),
         implied=frozenset(implied.keys() - stated.keys()),
         accounts=_accounts(*common.implied, *own.implied),

@@ -4,6 +4,7 @@ source: >-
 release: {VERSION_ID: 4790.0.0}
 systemd: "260"
 glibc: "2.43"
+gcc: "15"
 utilLinux: "2.41"
 links:
   /sbin: bin

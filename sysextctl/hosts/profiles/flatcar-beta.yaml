@@ -4,6 +4,7 @@ source: >-
 release: {VERSION_ID: 4757.1.0}
 systemd: "260"
 glibc: "2.42"
+gcc: "14"
 utilLinux: "2.41"
 links:
   /sbin: bin

@@ -4,6 +4,7 @@ source: >-
 release: {VERSION_ID: 4081.3.10}
 systemd: "255.8"
 glibc: "2.38"
+gcc: "13"
 utilLinux: "2.39"
 links:
   /sbin: usr/sbin

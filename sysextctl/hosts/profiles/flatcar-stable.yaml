@@ -4,6 +4,7 @@ source: >-
 release: {VERSION_ID: 4593.2.5}
 systemd: "257"
 glibc: "2.41"
+gcc: "14"
 utilLinux: "2.41"
 links:
   /sbin: bin

@@ -136,6 +136,8 @@ ON_THE_PROFILE = [
         for name, newer, known in [
             ("libsystemd.so.0", "LIBSYSTEMD_258", ["LIBSYSTEMD_209", "LIBSYSTEMD_257"]),
             ("libmount.so.1", "MOUNT_2_42", ["MOUNT_2.19", "MOUNT_2_41"]),
+            ("libgcc_s.so.1", "GCC_15.0.0", ["GCC_3.0", "GCC_14.0.0"]),
+            ("libstdc++.so.6", "GLIBCXX_3.4.34", ["GLIBCXX_3.4", "GLIBCXX_3.4.33", "CXXABI_1.3.15"]),
         ]
     ),
     ("error script-interpreter", script("#!/usr/bin/python3\n"), {"usr/share/a.py": "#!/usr/bin/python3\n"}),
