@@ -34,24 +34,29 @@ def marked_elf(name, arch):
 
 def serve_upstreams(server, program=marked_elf):
     """Returns the options that lead there. `program(name, arch)` gives each program's bytes."""
-    assets = {}
     for arch in Arch:
         for location, content in _files(arch.goarch, lambda name, arch=arch: program(name, arch)):
             if location.endswith(("sha256sums.txt", "runc.sha256sum")):  # one file for all architectures
                 content = server.files.get(f"/{location}", b"") + content.encode()
             server.add(f"/{location}", content)
-            if asset := _ASSET.fullmatch(location):
-                listed = assets.setdefault((asset["repository"], asset["tag"]), {})
-                listed[asset["name"]] = sha256(server.files[f"/{location}"])
-    for (repository, tag), listed in assets.items():
-        described = [{"name": name, "digest": f"sha256:{digest}"} for name, digest in listed.items()]
-        release = json.dumps({"tag_name": tag, "assets": described})
-        server.add(f"/api.github.com/repos/{repository}/releases/tags/{tag}", release)
+    serve_github_digests(server)
     agent = "gardener-node-agent"
     image = OciImage({a.goarch: [{"etc/passwd": b"root"}, {agent: program(agent, a)}] for a in Arch})
     for path, _, data in image.paths(f"v{VERSIONS[agent]}"):
         server.add(f"/europe-docker.pkg.dev/v2/gardener-project/releases/gardener/node-agent/{path}", data)
     return [f"--mirror=https://{host}={server.url}/{host}" for host in HOSTS]
+
+
+def serve_github_digests(server):
+    """Describe each release asset on the server, as GitHub's API does."""
+    releases = {}
+    for path, content in server.files.items():
+        if asset := _ASSET.fullmatch(path[1:]):
+            described = {"name": asset["name"], "digest": f"sha256:{sha256(content)}"}
+            releases.setdefault((asset["repository"], asset["tag"]), []).append(described)
+    for (repository, tag), assets in releases.items():
+        release = json.dumps({"tag_name": tag, "assets": assets})
+        server.add(f"/api.github.com/repos/{repository}/releases/tags/{tag}", release)
 
 
 def _files(goarch, program):

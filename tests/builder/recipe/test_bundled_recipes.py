@@ -21,8 +21,8 @@ PROGRAMS = {
 }
 
 
-# test_debian_recipes.py builds the others from the real packages.
-@pytest.mark.parametrize("name", [n for n in Catalog([]).names() if not Catalog([]).load(n).versioned_by])
+# test_debian_recipes.py and test_bakery_recipes.py build the others.
+@pytest.mark.parametrize("name", VERSIONS)
 def test_it_builds_from_upstreams_layout_and_passes_the_checks(name, run, server, monkeypatch):
     monkeypatch.setenv("https_proxy", server.url)  # a download that no mirror covers ends here, and fails
     wanted = {"version": VERSIONS[name], "sources": {"cni": CNI} if name == "kubernetes" else {}}
