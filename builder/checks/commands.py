@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 
 from sysextctl.builder.checks import rules
+from sysextctl.builder.checks.config import EXTENSION_FOLDERS
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.merged_units import is_readable
 from sysextctl.builder.checks.subject import COMMAND_FOLDERS, Node
 from sysextctl.image.elf import MAGIC
+from sysextctl.image.paths import is_below
 from sysextctl.image.tree import Entry
 
 NOT_A_PROGRAM = rules.declare(
@@ -16,6 +18,12 @@ NOT_A_PROGRAM = rules.declare(
     "error",
     "a checksum covers whatever upstream packed, and Linux runs only ELF programs and scripts with #!",
     'check the URL and the `from` of the source; unpack an archive; give a program the mode "0755"',
+)
+ACCOUNT_SHELL = rules.declare(
+    "account-shell",
+    "warning",
+    "sshd refuses a user whose shell is missing",
+    "give the user /bin/bash, or add an extension that has the shell",
 )
 
 _FOLDERS = (*COMMAND_FOLDERS, "/opt/bin")
@@ -40,6 +48,24 @@ def check_commands(node: Node) -> Iterator[Finding]:
         # A config may keep a file there that a shell only reads.
         if file and node.ships(file) and is_readable(file) and (file.mode & 0o111 or not node.subject.config):
             yield from _command(entry.path, file, node.start(file))
+
+
+def check_named_commands(node: Node) -> Iterator[Finding]:
+    """Yield a warning for each command that a config links to or makes a user's shell, and the node lacks."""
+    assert node.config is not None
+    named = [(ACCOUNT_SHELL, user, "has the shell", shell) for user, shell in node.config.shells.items()]
+    named += (
+        (rules.DANGLING_LINK, entry.path, "leads to", entry.path)
+        for entry in node.entries
+        if entry.kind == "link" and posixpath.dirname(entry.path) not in EXTENSION_FOLDERS
+    )
+    for rule, place, verb, path in named:
+        found = node.resolve(path)
+        # A profile lists few files but commands.
+        is_listed = found.certain or posixpath.dirname(found.path) in COMMAND_FOLDERS
+        if not found.entry and is_listed and is_below(found.path, "/usr"):
+            finding = node.missing(rule, place, f"{verb} {found.path}", found)
+            yield rule.warning(place, finding.message) if finding.severity == "error" else finding
 
 
 def _command(path: str, file: Entry, start: bytes) -> Iterator[Finding]:

@@ -41,6 +41,7 @@ class Config:
     groups: frozenset[str] = frozenset()
     removed: frozenset[tuple[AccountKind, str]] = frozenset()
     named: Sequence[Named] = ()
+    shells: Mapping[str, str] = field(default_factory=dict)  # by the user's key in `places`
     filesystems: Sequence[str] = ()  # the folders that Ignition mounts while it writes
     kernel_arguments: Sequence[str] = ()
     fetch_unit: str = ""  # the unit that downloads the extensions after the boot, if one does

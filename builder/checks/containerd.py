@@ -34,6 +34,7 @@ CONTAINERD_IGNORED = rules.declare(
 _UNIT = "containerd.service"
 _VARIABLE = "CONTAINERD_CONFIG"
 _DEFAULT_PATH = "/etc/containerd/config.toml"
+_HOSTS_FILE = re.compile(r"(/etc/.+/certs\.d)/[^/]+/hosts\.toml")
 
 
 def check_containerd(node: Node) -> Iterator[Finding]:
@@ -42,6 +43,16 @@ def check_containerd(node: Node) -> Iterator[Finding]:
         main = _main_file(node)
         findings = _judge(node, main) if main else ()
         yield from (finding for finding in findings if file_of(finding.path) in node.subject.tree)
+
+
+def check_hosts_files(node: Node) -> Iterator[Finding]:
+    """Yield a finding for each hosts.toml that containerd skips, since it is not TOML."""
+    for entry in node.files:
+        if _HOSTS_FILE.fullmatch(entry.path):
+            try:
+                tomllib.loads(text_of(entry).removeprefix(BOM))
+            except (RecursionError, ValueError) as error:
+                yield CONTAINERD_IGNORED.broken(entry.path, f"may be skipped, since it is not TOML: {error}")
 
 
 def _main_file(node: Node) -> Setting | None:
@@ -168,9 +179,7 @@ def _unread_files(
             yield CONTAINERD_IGNORED.broken(path, message)
         elif re.fullmatch(r"/etc/containerd/conf(ig)?\.d/[^/]+\.toml", path):
             yield CONTAINERD_IGNORED.broken(path, f"is not read: `imports` in {main} does not list it")
-        elif (hosts := re.fullmatch(r"(/etc/.+/certs\.d)/[^/]+/hosts\.toml", path)) and hosts[
-            1
-        ] not in folders:
+        elif (hosts := _HOSTS_FILE.fullmatch(path)) and hosts[1] not in folders:
             yield CONTAINERD_IGNORED.broken(
                 path, f"is not read: registry.config_path in {main} lacks its folder"
             )

@@ -1,14 +1,13 @@
 """Checks whether Ignition can write a config's files, and whether the booted node still sees them."""
 
-import posixpath
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sysextctl.builder.checks import rules
 from sysextctl.builder.checks.config import Config, Written
 from sysextctl.builder.checks.findings import Finding
+from sysextctl.builder.checks.mounts import Mount, mounts_of
 from sysextctl.builder.checks.subject import Node
 from sysextctl.image.paths import is_below, resolve
 from sysextctl.image.tree import Entry
@@ -42,13 +41,6 @@ _MOUNTED_AT_BOOT = ("/run", "/var/run", "/var/lock", "/tmp", "/dev", "/proc", "/
 _IMAGE_FOLDERS = ("/etc/extensions", "/opt/extensions", "/var/lib/extensions")
 
 
-class _Mount(NamedTuple):
-    where: str
-    place: str
-    unit: str
-    hides: bool  # an overlay may show what lies below it
-
-
 def check_existing_paths(node: Node) -> Iterator[Finding]:
     """Yield a finding for each entry that Ignition cannot make, as the host has something at its path."""
     assert node.config is not None
@@ -68,34 +60,35 @@ def _fits(ours: Written, theirs: Entry) -> bool:
 def check_hidden_paths(node: Node) -> Iterator[Finding]:
     """Yield a finding for what a mount hides after the boot, and for images on a disk that is not mounted."""
     assert node.config is not None
-    rule, config, mounts = HIDDEN_PATH, node.config, _mounts(node)
+    rule, config, mounts = HIDDEN_PATH, node.config, mounts_of(node)
     for entry in config.written:
         if top := next((top for top in _MOUNTED_AT_BOOT if entry.path.startswith(f"{top}/")), None):
             yield rule.broken(entry.path, f"lies in {top}, which the booted node mounts anew")
     for mount in mounts:
         yield from _covered(config, mount)
     images = _images([entry.path for entry in config.written])
-    for disk in sorted({*config.filesystems} - {"/", *(mount.where for mount in mounts)}):
-        if any(is_below(path, disk) for path in images) and "/etc/fstab" not in node.written:
-            finding = rule.broken("", f"images are written to {disk}, but no unit mounts it")
+    for disk in sorted({*config.filesystems} - {"/", *(mount.where for mount in mounts if mount.at_boot)}):
+        if any(is_below(path, disk) for path in images):
+            finding = rule.broken("", f"images are written to {disk}, but no unit mounts it at boot")
             yield replace(finding, place=config.places.get(disk, ""))
 
 
-def _covered(config: Config, mount: _Mount) -> Iterator[Finding]:
+def _covered(config: Config, mount: Mount) -> Iterator[Finding]:
     # What Ignition writes to this very disk, or to one below it, stays in sight.
     disks = [disk for disk in config.filesystems if is_below(disk, mount.where)]
     paths = [entry.path for entry in config.written if entry.kind != "directory"]
     below = [path for path in paths if path.startswith(f"{mount.where}/")]
     hidden = [path for path in below if not any(is_below(path, disk) for disk in disks)]
     if hidden and mount.hides:
-        images = _images(hidden) if mount.unit in config.enabled else []
-        report = HIDDEN_PATH.error if images else HIDDEN_PATH.broken
+        images = _images(hidden)
+        is_certain = images and not mount.after_merge and not config.partial
+        report = HIDDEN_PATH.error if is_certain else HIDDEN_PATH.broken
         yield report(mount.place, f"mounts on {mount.where}, which hides {(images or hidden)[0]}")
 
 
 def check_mounts(node: Node) -> Iterator[Finding]:
     """Yield a finding for each mount on one of the host's links, and for nested ones in /opt."""
-    mounts = _mounts(node)
+    mounts = mounts_of(node)
     for mount in mounts:
         if (real := node.resolve(mount.where).path) != mount.where:
             yield MOUNT_ON_LINK.broken(mount.place, f"mounts on {mount.where}, which leads to {real}")
@@ -109,12 +102,3 @@ def check_mounts(node: Node) -> Iterator[Finding]:
 
 def _images(paths: list[str]) -> list[str]:
     return [path for path in paths if any(is_below(path, folder) for folder in _IMAGE_FOLDERS)]
-
-
-def _mounts(node: Node) -> list[_Mount]:
-    return [
-        _Mount(posixpath.normpath(where), place, name, unit.last("Mount", "Type") != "overlay")
-        for name, unit in node.units.items()
-        for where, place in unit.all("Mount", "Where")[-1:]
-        if name.endswith(".mount") and where.startswith("/") and "%" not in where
-    ]

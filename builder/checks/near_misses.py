@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from sysextctl.base.typos import mistyped
 from sysextctl.builder.checks import rules
+from sysextctl.builder.checks.config import EXTENSION_FOLDERS
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.subject import SETTINGS_ROOTS, Node
 from sysextctl.image.systemd.lines import text_of
@@ -52,6 +53,9 @@ def check_near_misses(node: Node) -> Iterator[Finding]:
 
 def _miss(entry: Entry) -> tuple[str, str] | None:
     """Return the folder or file that is at fault, and what is wrong with it."""
+    folder = posixpath.dirname(entry.path)
+    if entry.path.endswith(".raw") and (right := mistyped(folder, EXTENSION_FOLDERS)):
+        return folder, f"lies in {folder}, but the host reads {right}"
     parts = _ROOT.fullmatch(entry.path)
     if parts is None:
         return None

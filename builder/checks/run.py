@@ -19,6 +19,7 @@ from sysextctl.builder.checks import (
     sets,
     systemd_checks,
 )
+from sysextctl.builder.checks.certainty import weighed
 from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.rules import RULES
 from sysextctl.builder.checks.subject import Check, ImageSet, Node, Subject, file_of
@@ -45,6 +46,7 @@ _OF_BOTH: tuple[Check, ...] = (
 )
 _OF_CONFIGS: tuple[Check, ...] = (
     accounts.check_ignition_accounts,
+    commands.check_named_commands,
     first_boot.check_existing_paths,
     first_boot.check_hidden_paths,
     merging.check_extensions,
@@ -57,7 +59,8 @@ def check_image(subject: Subject, host: Host, images: ImageSet = _ALONE) -> list
     """Return the faults of one image, or of the config. The rest of the node supplies what it may use."""
     node = Node(subject, host, images.related(subject), images)
     checks = (*(_OF_CONFIGS if subject.config else _OF_IMAGES), *_OF_BOTH)
-    findings = [found for check in checks for found in check(node) if not node.is_anothers(found.path)]
+    every = (found for check in checks for found in check(node))
+    findings = [weighed(node, found) for found in every if not node.is_anothers(found.path)]
     findings += subject.found
     if subject.config:
         places = subject.config.places

@@ -252,18 +252,39 @@ class Node:
     def missing(self, rule: Rule, place: str, what: str, found: Resolved) -> Finding:
         """Return the finding for a file that is not known to be there. `what` says who needs which."""
         listed = rule is not rules.UNIT_DEPENDENCY  # profiles list commands and libraries, but few units
-        elsewhere = self.namesake(found.path)
-        outside = found.path.startswith("/") and not is_below(found.path, "/usr")
-        if outside:
+        if misplaced := self._misplaced(rule, place, what, found):
+            return misplaced
+        if _is_outside_usr(found.path):
             return rule.unchecked(place, f"{what}, which lies outside /usr, where a node may get it later")
-        # A host that has the very program that the image ships, at another path, is too rare to wait for.
-        if elsewhere and (found.certain or self.resolve(elsewhere).runnable) and not self.unseen:
-            return rule.broken(place, f"{what}, but the image has it at {elsewhere}")
+        config = self.subject.config
+        lacking = "in no image" if config else "not in the image"
+        if found.certain and config:  # more config may bring an extension that has it
+            report = rule.warning if config.partial else rule.broken
+            return report(place, f"{what}, which is neither in an image nor on the host")
         if found.certain:
             return rule.broken(place, f"{what}, which is neither in the image nor on the host")
         if self.unseen or self.host.complete or not listed:
-            return rule.unchecked(place, f"{what}, which is not in the image; {self.doubt()}")
+            return rule.unchecked(place, f"{what}, which is {lacking}; {self.doubt()}")
         return rule.warning(place, f"{what}, which no image has, and {self.host.name} does not list")
+
+    def _misplaced(self, rule: Rule, place: str, what: str, found: Resolved) -> Finding | None:
+        """Return a finding if the subject has the missing file at another path."""
+        elsewhere, outside = self.namesake(found.path), _is_outside_usr(found.path)
+        if not elsewhere or (self.unseen and not outside):
+            return None
+        runnable = self.resolve(elsewhere).runnable
+        if self.subject.config:  # it may be a wrapper, or be copied at boot
+            is_likely = runnable and (outside or not found.certain)
+            return (
+                rule.warning(place, f"{what}, but the config writes it at {elsewhere}") if is_likely else None
+            )
+        # A host that has the very program that the image ships, at another path, is too rare to wait for.
+        is_certain = (found.certain or runnable) and not outside
+        return rule.broken(place, f"{what}, but the image has it at {elsewhere}") if is_certain else None
+
+
+def _is_outside_usr(path: str) -> bool:
+    return path.startswith("/") and not is_below(path, "/usr")
 
 
 Check = Callable[[Node], Iterable[Finding]]

@@ -9,9 +9,11 @@ CHECKS: tuple[Check, ...] = (
     unit_needs.check_needs,
     unit_settings.check_settings,
     unit_settings.check_drop_ins,
+    unit_settings.check_unit_names,
     unit_settings.check_limits,
     host_files.check_host_files,
     host_files.check_kernel_modules,
     near_misses.check_near_misses,
     containerd.check_containerd,
+    containerd.check_hosts_files,
 )

@@ -87,7 +87,9 @@ def _program(node: Node, unit: Unit, command: Setting, *, may_fail: bool) -> Ite
         return
     if found.entry:
         if not found.runnable:
-            yield rule.broken(place, f"{what}, which is not an executable file (mode {found.entry.mode:04o})")
+            # Another unit may change the mode of a config's file.
+            report = rule.warning if found.path in node.written else rule.broken
+            yield report(place, f"{what}, which is not an executable file (mode {found.entry.mode:04o})")
         elif (
             node.ships(found.entry)
             and is_readable(found.entry)

@@ -15,8 +15,10 @@ from sysextctl.image.systemd.unit_keys import find_key, keys_in, newest_release,
 from sysextctl.image.systemd.unit_values import value_fault
 from sysextctl.image.tree import Entry
 from sysextctl.image.unit_files import (
+    ETC_UNITS,
     NEVER_RESET,
     NODE_UNIT_FOLDERS,
+    Setting,
     Unit,
     UnitLine,
     unit_lines,
@@ -43,6 +45,10 @@ UNIT_LIMITS = rules.declare(
 )
 
 _LIMIT_KEYS = ("Limit", "TasksMax", "Delegate", "KillMode")
+_TARGETS = [
+    f"{name}.target"
+    for name in ("multi-user", "default", "network-online", "local-fs", "remote-fs", "sockets", "timers")
+]
 
 
 def check_settings(node: Node) -> Iterator[Finding]:
@@ -118,10 +124,7 @@ def _absence(node: Node, unit: Unit) -> str:
     # Generators make units of the other types, and `a-.service.d` is for many units.
     if found.entry or unit.type not in ("service", "socket", "timer", "path") or "-." in unit.name:
         return ""
-    known = {name for folder in NODE_UNIT_FOLDERS for name in node.names_in(folder)}
-    known.update(unit_of(path) for builtin in node.builtins for path in builtin.tree)
-    # Names like etcd and etcd2 are both in use.
-    if like := mistyped(unit.name, sorted(name for name in known if _digits(name) == _digits(unit.name))):
+    if like := _meant_unit(node, unit.name):
         return f"but the node's unit is named {like}"
     # An image may bring drop-ins for units that only some of its nodes have.
     if not node.subject.config:
@@ -129,6 +132,26 @@ def _absence(node: Node, unit: Unit) -> str:
     if owner := unit_owner(node, unit.name):
         return f"which comes from {owner}, and that is switched off"
     return "which the node does not have" if found.certain else ""
+
+
+def check_unit_names(node: Node) -> Iterator[Finding]:
+    """Yield a finding for each unit that is enabled, wanted or named under [Install] by a mistyped name."""
+    enabled = node.subject.config.enabled if node.subject.config else ()
+    named = [Setting(name, f"{ETC_UNITS}/{name}") for name in enabled]
+    for unit in node.units.values():
+        named += unit.names("Unit", "Wants") + unit.names("Install", *INSTALL_KEYS)
+    for name, place in named:
+        if not node.unit_file(name).entry and (like := _meant_unit(node, name)):
+            yield rules.UNIT_DEPENDENCY.warning(place, f"names {name}, but the node's unit is named {like}")
+
+
+def _meant_unit(node: Node, name: str) -> str:
+    """Return the unit of the node whose name is one slip from that of a missing unit, or nothing."""
+    known = {each for folder in NODE_UNIT_FOLDERS for each in node.names_in(folder)} | set(_TARGETS)
+    known.update(unit_of(path) for builtin in node.builtins for path in builtin.tree)
+    # Names like etcd and etcd2 are both in use.
+    alike = sorted(each for each in known if _digits(each) == _digits(name))
+    return "" if name in known else mistyped(name, alike)
 
 
 def _digits(name: str) -> list[str]:

@@ -7,7 +7,16 @@ from sysextctl.builder.checks.findings import Finding
 from sysextctl.builder.checks.subject import ImageSet, Node, file_of
 from sysextctl.hosts.known_settings import ONESHOTS
 from sysextctl.image.release_file import release_fields
-from sysextctl.image.unit_files import ETC_UNITS, TRUE, Unit, programs, template_of, unit_name_for_path
+from sysextctl.image.tree import Entry
+from sysextctl.image.unit_files import (
+    ETC_UNITS,
+    TRUE,
+    UNIT_FOLDERS,
+    Unit,
+    programs,
+    template_of,
+    unit_name_for_path,
+)
 
 INSTALL_KEYS = ("WantedBy", "RequiredBy", "UpheldBy")
 
@@ -65,6 +74,18 @@ def pulled_in(node: Node) -> set[str]:
             others += unit.triggered() + unit.names("Service", "Sockets")
         pulled.update(template_of(other.value) for other in others)
     return pulled
+
+
+def is_started(node: Node, unit: Unit) -> bool:
+    """Return whether one of the subject's units is enabled, is pulled in, or replaces another layer's."""
+    names = {*(node.config.enabled if node.config else ()), *pulled_in(node)}
+    if node.subject.config:  # unlike an image, it is in time for the host's targets
+        names.update(
+            name for each in node.units.values() for name, _ in each.names("Unit", "Wants", "Requires")
+        )
+        if isinstance(node.lookup(f"{UNIT_FOLDERS[-1]}/{unit.name}"), Entry):
+            return True
+    return template_of(unit.name) in map(template_of, names)
 
 
 def _service(unit: Unit) -> Iterator[Finding]:

@@ -34,14 +34,14 @@ def flatten(config: NodeConfig, depth: int = 0) -> Flattened:
     whole = Flattened(config)
     for resource in config.ignition.config.merge:
         try:
-            child = _read(resource) if depth < _DEEPEST else None
+            child, version = _read(resource) if depth < _DEEPEST else (None, "")
         except InputError as error:
             whole.faults.append(Fault(error.place, f"{error.cause}, so this config is not checked", False))
-            child = None
+            child, version = None, ""
         if child is None:
             whole.partial = True
             continue
-        found = list(faults(child))
+        found = list(faults(child, takes_arn=version >= "3.4"))
         whole.faults += found
         if any(fault.is_fatal for fault in found):
             whole.partial = True
@@ -64,9 +64,9 @@ def contents_of(resource: Resource) -> bytes | None:
     return gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.METADATA_BYTES)
 
 
-def _read(resource: Resource) -> NodeConfig | None:
+def _read(resource: Resource) -> tuple[NodeConfig | None, str]:
     data = contents_of(resource)
-    return None if data is None else read_merged(data.decode(errors="replace"), resource.place)
+    return (None, "") if data is None else read_merged(data.decode(errors="replace"), resource.place)
 
 
 def _overrides(parent: NodeConfig, child: NodeConfig) -> Iterator[Fault]:

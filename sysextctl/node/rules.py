@@ -56,10 +56,10 @@ class Fault(NamedTuple):
     is_fatal: bool
 
 
-def faults(config: NodeConfig) -> Iterator[Fault]:
-    """Yield each value that Ignition would refuse or ignore."""
+def faults(config: NodeConfig, *, takes_arn: bool = False) -> Iterator[Fault]:
+    """Yield each value that Ignition would refuse or ignore. From version 3.4 a config takes arn: sources."""
     for part in config.walk():
-        for kinds, rule in _RULES:
+        for kinds, rule in _RULES if takes_arn else ((Resource, _arn), *_RULES):
             for key, cause in rule(part) if isinstance(part, kinds) else ():
                 yield Fault(part.place.at(key), cause, key not in _KEYS_THAT_MAY_PASS)
 
@@ -136,11 +136,14 @@ def _resource(resource: Resource) -> Faults:
         yield "http_headers", "headers need an http or https source"
     if len({header.name for header in resource.http_headers}) < len(resource.http_headers):
         yield "http_headers", "a header is given twice: join its values with a comma"
-    if (source or "").startswith("arn:"):
-        yield "source", "an arn: source needs Ignition 3.4, and sysextctl writes 3.3: write s3://BUCKET/KEY"
-    elif source is not None and not source.startswith("data:"):
+    if source is not None and not source.startswith(("data:", "arn:")):
         yield from _url("source", source, _SCHEMES)
     yield from _embedded_data(resource)
+
+
+def _arn(resource: Resource) -> Faults:
+    if (resource.source or "").startswith("arn:"):
+        yield "source", "an arn: source needs Ignition 3.4, and sysextctl writes 3.3: write s3://BUCKET/KEY"
 
 
 def _embedded_data(resource: Resource) -> Faults:

@@ -53,6 +53,7 @@ def config_subject(
         groups=frozenset(_groups(config, users)),
         removed=frozenset(_removed(config)),
         named=list(_named(asked, users)),
+        shells={f"the user {u.name}": u.shell for u in users if u.shell and not u.shell.endswith("/nologin")},
         filesystems=[filesystem.path for filesystem in config.storage.filesystems if filesystem.path],
         kernel_arguments=config.kernel_arguments.should_exist,
         fetch_unit=FETCH_UNIT if is_fetched else "",

@@ -25,6 +25,20 @@ def mount(path):
     return unit(f"{path[1:].replace('/', '-')}.mount", f"[Mount]\nWhat=tmpfs\nType=tmpfs\nWhere={path}\n")
 
 
+# For each rule, a snippet and the command that undoes it.
+NO_MERGE = {
+    # The stand-in loads squashfs and overlay before it reads /etc, so loop is the one to block.
+    "blocked-module": (
+        {"storage": {"files": [file("/etc/modprobe.d/own.conf", "blacklist loop\n")]}},
+        "rm /etc/modprobe.d/own.conf",
+    ),
+    "merge-masked": (
+        {"systemd": {"units": [{"name": "systemd-sysext.service", "mask": True}]}},
+        "systemctl unmask systemd-sysext",
+    ),
+}
+
+
 def flagged(workshop, snippet, rules):
     """The config with this snippet, once `check` has found exactly these rules broken in the node."""
     workshop.write("own.yaml", {"variant": "flatcar", "version": "1.0.0", **snippet})
@@ -100,15 +114,14 @@ def test_flagged_accounts_commands_paths_and_extensions_fail(boot, workshop):
 
 
 @pytest.mark.on("stable")
-def test_a_blocked_module_keeps_every_extension_from_merging(boot, workshop):
-    """It blocks loop, since the stand-in loads squashfs and overlay before it reads /etc."""
+@pytest.mark.parametrize("rule", NO_MERGE)
+def test_no_extension_merges_until_the_flagged_input_is_gone(boot, workshop, rule):
+    snippet, mend = NO_MERGE[rule]
     workshop.recipe("demo", {"/usr/share/demo": "x"})
-    hardening = file("/etc/modprobe.d/hardening.conf", "blacklist loop\n")
-    config = flagged(workshop, {"storage": {"files": [hardening]}}, {"blocked-module"})
 
-    with boot(config, workshop.out) as node:
+    with boot(flagged(workshop, snippet, {rule}), workshop.out) as node:
         assert node.merged() == set()
-        node.sh(f"rm {hardening['path']} && modprobe loop && systemd-sysext refresh")
+        node.sh(f"{mend} && systemctl restart systemd-sysext")
         assert node.merged() >= {"demo", "docker-flatcar"}
 
 

@@ -17,9 +17,12 @@ def rejected_module_names(text: str) -> list[Rejected]:
 
 def rejected_modprobe_lines(text: str) -> list[Rejected]:
     """Return the lines of a modprobe.d file that modprobe ignores."""
-    # Continued lines are moved up to the first, so that the numbers stay.
-    joined = re.sub(r"(?m)^(?:.*\\\n)+.*", lambda m: m[0].replace("\\\n", "") + "\n" * m[0].count("\n"), text)
-    return _rejected(joined, _check_modprobe_line, comments=())
+    return _rejected(joined_lines(text), _check_modprobe_line, comments=())
+
+
+def joined_lines(text: str) -> str:
+    """Return a modprobe.d file with each continued line moved up to its first, so that the numbers stay."""
+    return re.sub(r"(?m)^(?:.*\\\n)+.*", lambda m: m[0].replace("\\\n", "") + "\n" * m[0].count("\n"), text)
 
 
 def rejected_sysctl_lines(text: str) -> list[Rejected]:

@@ -74,6 +74,10 @@ _NUMBER = r"\+?(?:0[xX][0-9a-fA-F]+|0[bo][0-7]+|[0-9]+)"
 _PERCENT = r"[0-9]+(?:\.[0-9]+)?[%\u2030\u2031]"
 _BYTES = r"(?:\s*+\+?[0-9]++(?:\.[0-9]*+)?+\s*+[EPTGMKB]?+)++"
 _UNIT_NAME = rf"[\w:.\\@%-]+\.(?:{'|'.join(UNIT_TYPES)})|.*%.*"
+_CALENDAR_WORD = (
+    r"(minute|hour|dai|week|month|quarter|year|ann?ual|(bi|semi)-?annual)ly"
+    r"|((mon|tue|wed|thu|fri|sat|sun)([a-z]*day)?([,-]|\.\.|\Z))+"
+)
 
 Form = tuple[Callable[[str], object], str]
 """A test, and what a value that passes it is."""
@@ -98,6 +102,12 @@ def _is_path(value: str) -> bool:
 
 def _is_account(value: str) -> bool:
     return is_account_id(value) or not re.fullmatch(r".*[:/].*|-?[0-9]+|\.\.?", value)
+
+
+def _may_be_calendar(value: str) -> bool:
+    """Return False for a crontab's five fields, and for a first word that is no weekday and no shorthand."""
+    first, *others = value.lower().split() or [value]
+    return len(others) < 4 and (not first[0].isalpha() or re.fullmatch(_CALENDAR_WORD, first) is not None)
 
 
 _TIME: Form = (is_time_span, "a time, such as 30s or 5min")
@@ -128,6 +138,7 @@ _FORMS: dict[str, Form] = {
     ),
     **dict.fromkeys(("User", "Group", "SocketUser", "SocketGroup"), _ACCOUNT),
     **dict.fromkeys(("UNIT", "SERVICE", "SLICE"), _UNIT),
+    "OnCalendar": (_may_be_calendar, "a calendar event, such as daily or Mon *-*-* 04:00"),
     "UNSIGNED": _between(0, 2**32 - 1),
     "NICE": _between(-20, 19),
     "OOMSCOREADJUST": _between(-1000, 1000),

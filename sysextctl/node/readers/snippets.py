@@ -60,25 +60,25 @@ def read_snippet(path: Path, project_folder: Path) -> NodeConfig:
         extras = ButaneExtras(_take_one_of(pairs, "version", _BUTANE_VERSIONS, root), local)
         config = extras.add_to(decode(_adapt(Node(pairs, root.place), NodeConfig, extras), NodeConfig))
     elif ignition and isinstance(ignition.value, dict) and "version" in ignition.value:
-        config = _read_ignition(root)
+        config, _ = _read_ignition(root)
     else:
         config = read_clc(root, local)
     check_config(config)
     return config
 
 
-def read_merged(text: str, place: Place) -> NodeConfig:
-    """Return the Ignition JSON that is merged at a place. Raises InputError if it does not fit the model."""
+def read_merged(text: str, place: Place) -> tuple[NodeConfig, str]:
+    """Return the Ignition JSON that is merged at a place, and its version. Raises InputError for a misfit."""
     return _read_ignition(parse_yaml(json_as_yaml(text), f"{place}, merged config", columns=True))
 
 
-def _read_ignition(root: Node) -> NodeConfig:
+def _read_ignition(root: Node) -> tuple[NodeConfig, str]:
     pairs = dict(root.value) if isinstance(root.value, dict) else {}
     ignition = pairs.get("ignition", Node({}, root.place))
     section = dict(ignition.value) if isinstance(ignition.value, dict) else {}
-    _take_one_of(section, "version", _IGNITION_VERSIONS, ignition)
+    version = _take_one_of(section, "version", _IGNITION_VERSIONS, ignition)
     pairs["ignition"] = Node(section, ignition.place)
-    return decode(_adapt(Node(pairs, root.place), NodeConfig, None), NodeConfig)
+    return decode(_adapt(Node(pairs, root.place), NodeConfig, None), NodeConfig), version
 
 
 def _refuse_binary(node: Node) -> None:

@@ -14,6 +14,7 @@ from sysextctl.base.errors import BuildError
 from tests.support.images import UNITS
 
 HASH = {"hash": "sha256-" + "a" * 64}
+INSTALL = "[Install]\nWantedBy=multi-user.target\n"
 DEMO = {
     UNITS + "demo.service": "[Service]\nExecStart=/usr/bin/true\n",
     "usr/lib/sysusers.d/demo.conf": "u demo -\n",
@@ -40,6 +41,18 @@ def link(path, target, **more):
 def service(lines, unit=""):
     text = f"[Unit]\n{unit}\n[Service]\nExecStart=/usr/bin/true\n{lines}\n"
     return {"systemd": {"units": [{"name": "own.service", "contents": text}]}}
+
+
+def unit(name, text, **more):
+    return {"systemd": {"units": [{"name": name, "contents": text + INSTALL, "enabled": True, **more}]}}
+
+
+def runs(command, lines="", **more):
+    return unit("own.service", f"[Unit]\n{lines}\n[Service]\nExecStart={command}\n", **more)
+
+
+def on_opt(lines="", what="/dev/vdb", **more):
+    return unit("opt.mount", f"[Unit]\n{lines}\n[Mount]\nWhat={what}\nWhere=/opt\n", **more)
 
 
 def drop_in(lines):
@@ -104,6 +117,9 @@ def node(run, recipe):
 OWNED = file("/etc/own", user={"name": "consul"})
 TOOL = "/opt/extensions/tool/tool-1.2-x86-64.raw"
 SWITCHES = "/etc/flatcar/enabled-sysext.conf"
+FSTAB = "/etc/fstab"
+PYTHON = file("/opt/bin/a", "#!/usr/bin/env python3\n", mode=0o755)
+SCRIPT = file("/opt/bin/a", "#!/bin/sh\n", mode=0o755)
 PAIRS = [
     ("warning unit-setting", drop_in("Restrat=always"), drop_in("Restart=always")),
     ("error unit-invalid", drop_in("ExecStart=/bin/sh"), drop_in("ExecStart=\nExecStart=/bin/sh")),
@@ -175,6 +191,46 @@ PAIRS = [
         {"storage": {"files": [{"path": "/etc/a", "contents": {"source": "https://up.example/a"}}]}},
         download("/etc/a"),
     ),
+    ("error hidden-path", file(FSTAB, "/dev/vdb /opt ext4\n"), file(FSTAB, "/dev/vdb /opt ext4 noauto\n")),
+    ("error hidden-path", on_opt(), on_opt(what="/opt")),
+    ("warning hidden-path", both(disk("/opt"), on_opt(enabled=False)), both(disk("/opt"), on_opt())),
+    (
+        "warning hidden-path",
+        both(disk("/opt"), file(FSTAB, "/dev/vdb /srv ext4\n")),
+        both(disk("/opt"), file(FSTAB, "/dev/vdb /opt ext4\n")),
+    ),
+    ("warning dangling-link", link("/opt/bin/a", "/bin/python3"), link("/opt/bin/a", "/bin/bash")),
+    ("warning dangling-link", link("/opt/bin/a", "/bin/nope"), link("/etc/a", "/usr/share/zoneinfo/UTC")),
+    ("warning account-shell", user("a", shell="/bin/zsh"), user("a", shell="/sbin/nologin")),
+    ("warning unit-command", both(SCRIPT, runs("/opt/a")), both(SCRIPT, runs("/opt/bin/a"))),
+    (
+        "warning unit-dependency",
+        {"systemd": {"units": [{"name": "dmeo.service", "enabled": True}]}},
+        {"systemd": {"units": [{"name": "fstrim.timer", "enabled": True}]}},
+    ),
+    ("warning unit-dependency", service("[Install]\nWantedBy=multiuser.target"), service(INSTALL)),
+    (
+        "warning merge-masked",
+        {"systemd": {"units": [{"name": "systemd-sysext.service", "mask": True}]}},
+        {"systemd": {"units": [{"name": "locksmithd.service", "mask": True}]}},
+    ),
+    (
+        "warning extension-name",
+        both(download(TOOL), link("/etc/extensions/tools.raw", TOOL)),
+        both(download(TOOL), link("/etc/extensions/tool_1.2.raw", TOOL)),
+    ),
+    ("warning extension-name", download("/etc/extensions/a-amd64.raw"), download("/etc/extensions/a.raw")),
+    ("warning near-miss", download("/etc/extension/a.raw"), download("/opt/extensions/a.raw")),
+    (
+        "warning blocked-module",
+        file("/etc/modprobe.d/a.conf", "install loop \\\n /bin/echo no\n"),
+        file("/etc/modprobe.d/a.conf", "install loop /sbin/modprobe --ignore-install loop\n"),
+    ),
+    (
+        "warning blocked-module",
+        file("/usr/share/oem/grub.cfg", 'set linux_append="module_blacklist=squashfs"\n'),
+        file("/oem/grub.cfg", '# set linux_append="module_blacklist=squashfs"\n'),
+    ),
 ]
 
 
@@ -189,6 +245,48 @@ def test_each_fault_is_found_and_its_sound_twin_passes(node, placed):
     found = [(node(placed(broken)), node(placed(sound))) for _, broken, sound in PAIRS]
 
     assert found == [({verdict}, set()) for verdict, _, _ in PAIRS]
+
+
+def test_a_fault_is_an_error_only_where_the_node_is_sure_to_meet_it(node):
+    from_url = {"ignition": {"config": {"merge": [{"source": "https://up.example/x", "verification": HASH}]}}}
+    wanted = link("/etc/systemd/system/multi-user.target.wants/own.service", "../own.service")
+    cases = [
+        ("error unit-command", runs("/bin/python3")),
+        ("error unit-command", both(runs("/bin/python3", enabled=False), wanted)),
+        ("error unit-command", drop_in("ExecStartPre=/bin/python3")),
+        ("warning unit-command", runs("/bin/python3", enabled=False)),
+        ("warning unit-command", runs("/bin/python3", "ConditionPathExists=/etc/a")),
+        ("warning unit-command", both(runs("/bin/python3"), from_url)),
+        ("warning unit-command", both(download("/opt/bin/a"), runs("/opt/bin/a"))),
+        ("error script-interpreter", both(PYTHON, runs("/opt/bin/a"))),
+        ("warning script-interpreter", PYTHON),
+        ("warning hidden-path", on_opt("After=systemd-sysext.service")),
+        ("warning hidden-path", on_opt("ConditionPathExists=/dev/vdb")),
+    ]
+
+    assert [node(config) for _, config in cases] == [{verdict} for verdict, _ in cases]
+
+
+@pytest.mark.parametrize(("start", "status"), [([], 0), (["data.mount"], 1)])
+def test_a_wrong_mount_unit_fails_a_build_only_if_it_is_started(run, recipe, start, status):
+    recipe("demo", {UNITS + "data.mount": "[Mount]\nWhat=/dev/vdb\nWhere=/var/data\n"}, start=start)
+
+    assert "must be named var-data.mount" in run("build", status=status).stderr
+
+
+def test_a_merged_config_of_ignition_3_4_may_have_an_arn_source(node):
+    config = download("/etc/a")
+    config["storage"]["files"][0]["contents"]["source"] = "arn:aws:s3:::bucket/a"
+
+    assert (node(merging(config, "3.4.0")), node(merging(config))) == (set(), {"error merged-config"})
+
+
+def test_a_hosts_file_that_is_not_toml_is_found(node):
+    hosts = "/etc/containerd/certs.d/docker.io/hosts.toml"
+    containerd = {"registries": [{"upstream": "quay.io", "server": "https://m.example"}]}
+
+    assert node(file(hosts, "server = oops\n"), containerd=containerd) == {"warning containerd-ignored"}
+    assert node(file(hosts, 'server = "https://m.example"\n'), containerd=containerd) == set()
 
 
 def test_a_merged_config_gets_the_checks_of_a_snippet_and_meets_its_parent(node):

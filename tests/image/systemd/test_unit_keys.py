@@ -84,6 +84,23 @@ def test_systemd_rejects_every_value_that_is_called_bad(build, tool, tmp_path):
     assert [line for place, line in ours.items() if place not in theirs] == []
 
 
+def test_calendar_events_get_systemds_verdict(tool):
+    sound = [
+        "Daily",
+        "semi-annually",
+        "Mon..Fri 4:00",
+        "sat,Sunday",
+        "Wed, 17:48",
+        "*:0/5",
+        "Mon *-*-1 4:00 UTC",
+    ]
+    bad = ["every day", "dayly", "Tues 4:00", "0 4 * * *"]
+    analyze = [tool("systemd-analyze"), "calendar"]
+
+    assert [each for each in sound + bad if value_fault("OnCalendar", "TIMER", each, 257)] == bad
+    assert [e for e in sound + bad if subprocess.run([*analyze, e], capture_output=True).returncode] == bad
+
+
 @pytest.mark.parametrize(
     ("line", "release", "fault"),
     [
