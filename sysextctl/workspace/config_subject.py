@@ -53,7 +53,7 @@ def config_subject(
         groups=frozenset(_groups(config, users)),
         removed=frozenset(_removed(config)),
         named=list(_named(asked, users)),
-        shells={f"the user {u.name}": u.shell for u in users if u.shell and not u.shell.endswith("/nologin")},
+        shells=_shells(users),
         filesystems=[filesystem.path for filesystem in config.storage.filesystems if filesystem.path],
         kernel_arguments=config.kernel_arguments.should_exist,
         fetch_unit=FETCH_UNIT if is_fetched else "",
@@ -132,6 +132,12 @@ def _places(config: NodeConfig, entries: Mapping[str, model.Entry]) -> dict[str,
 def _groups(config: NodeConfig, users: Sequence[model.User]) -> Iterator[str]:
     yield from (group.name for group in config.passwd.groups if group.should_exist is not False)
     yield from (user.name for user in users if not (user.no_user_group or user.primary_group))
+
+
+def _shells(users: Sequence[model.User]) -> dict[str, str]:
+    """Return the shell of each user who is meant to log in."""
+    shells = {f"the user {user.name}": user.shell for user in users if user.shell}
+    return {user: shell for user, shell in shells.items() if not shell.endswith("/nologin")}
 
 
 def _removed(config: NodeConfig) -> Iterator[tuple[AccountKind, str]]:
