@@ -14,8 +14,8 @@ from sysextctl.base.files import read_text
 from sysextctl.base.spec import Spec, is_variable
 from sysextctl.base.tasks import outside_workers
 from sysextctl.base.urls import is_url, parse_base_url
+from sysextctl.builder.checks.verdict import Standard
 from sysextctl.hosts import requirements
-from sysextctl.hosts.profile import DEFAULT_HOST, load_profile
 from sysextctl.node.model import NodeConfig
 from sysextctl.node.plan import Choice, NodeOptions, NodePlan, Pin, Role
 from sysextctl.project.model import Project
@@ -23,6 +23,7 @@ from sysextctl.release.index import Index
 from sysextctl.release.manifest import SIGNATURE_FILE
 from sysextctl.release.store import Folder, load_index
 from sysextctl.signing.openpgp import Keyring
+from sysextctl.workspace.hosts import find_standard
 from sysextctl.workspace.keys import Keys
 from sysextctl.workspace.origin import Origin, find_origin
 from sysextctl.workspace.selection import Wanted
@@ -129,7 +130,7 @@ def plan_node(workspace: Workspace, options: NodeOptions) -> NodePlan:
     for spec in _specs(project, options):
         if wanted := _wanted(workspace, spec, options.pin):
             choices.append(_choose(workspace, origin, options.pin, spec, wanted, keyring))
-    _check_requirements(choices)
+    _check_requirements(choices, find_standard(workspace.settings, project))
     return NodePlan(
         project=project,
         role=options.role,
@@ -241,7 +242,7 @@ def _index(workspace: Workspace, origin: Origin, name: str, keyring: Keyring | N
         return index
 
 
-def _check_requirements(choices: Sequence[Choice]) -> None:
+def _check_requirements(choices: Sequence[Choice], standard: Standard) -> None:
     # Which version a variable stands for is unknown, so of its requirements only the names are certain.
     members = [
         _Member(c.name, "", [split_requirement(r)[0] for r in c.image.requires], c.image.replaces)
@@ -252,12 +253,13 @@ def _check_requirements(choices: Sequence[Choice]) -> None:
     for choice, member in zip(choices, members, strict=True):
         if not member.requires or requirements.RULE in choice.image.waive:
             continue
-        builtins = load_profile(DEFAULT_HOST, choice.image.architecture).builtins
         peers = [other for other in members if other is not member]
-        for unmet in requirements.unmet_requirements(member, peers, builtins, whole=True):
-            if unmet.certain:
-                remedy = f"give the node a version of {unmet.name} that fits"
-                raise InputError(f"{choice.name} {unmet.message}", place=choice.place, remedy=remedy)
+        for host_for in standard.hosts():
+            builtins = host_for(choice.image.architecture).builtins
+            for unmet in requirements.unmet_requirements(member, peers, builtins, whole=True):
+                if unmet.certain:
+                    remedy = f"give the node a version of {unmet.name} that fits"
+                    raise InputError(f"{choice.name} {unmet.message}", place=choice.place, remedy=remedy)
 
 
 @dataclass(frozen=True)

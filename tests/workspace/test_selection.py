@@ -198,3 +198,12 @@ def test_a_variable_version_still_needs_what_the_images_require(run):
     options = ("--pin", "signature", "--keyring", "keys/openpgp.gpg", "--version", "demo=${V}")
     run("render", "ignition", *options, "--version", "other=${W}")
     assert "demo requires other" in run("render", "ignition", "demo", *options, status=2).stderr
+
+
+@pytest.mark.parametrize(("host", "status"), [("flatcar-lts", 0), ("[flatcar-lts, flatcar-stable]", 2)])
+def test_a_requirement_is_held_against_the_projects_hosts(run, host, status):
+    recipe("requires: ['containerd <2']")
+    project("{demo: 1.0.0}\nhost: flatcar-lts")
+    run("build")
+    project(f"{{demo: 1.0.0}}\nhost: {host}")
+    assert ("demo requires containerd" in run("render", "ignition", status=status).stderr) == bool(status)
