@@ -71,13 +71,14 @@ def trust_the_mirrors_key(project):
             (project / "recipes" / name / "recipe.yaml").write_text(text)
 
 
-def serve_releases(server, versions, parts=PARTS, *, real=None):
+def serve_releases(server, versions, parts=PARTS, *, real=None, program=marked_elf):
     """Serve these versions, and return the options that lead there. No cosign signature is served.
 
     `real` maps the name of a program, or of a folder of libraries, to its path. Then only x86-64 is served.
+    `program(name, arch)` gives the bytes of any other program.
     """
     for arch in [Arch.X86_64] if real else Arch:
-        releases = _Releases(server, arch, parts, real or {})
+        releases = _Releases(server, arch, parts, real or {}, program)
         for name, version in versions.items():
             getattr(releases, name.replace("-", "_"))(version)
     for location in _KEYRINGS:
@@ -97,13 +98,14 @@ def _before(version, *numbers):
 class _Releases:
     """Has a method for each upstream, which serves one release for one architecture."""
 
-    def __init__(self, server, arch, parts, real):
+    def __init__(self, server, arch, parts, real, stand_in):
+        self.stand_in = stand_in
         self.server, self.arch, self.parts, self.real = server, arch, parts, real
         self.goarch, self.uname = arch.goarch, {"amd64": "x86_64", "arm64": "aarch64"}[arch.goarch]
         self.machine = images.X86_64 if arch == Arch.X86_64 else images.ARM64
 
     def program(self, name):
-        return self.real[name].read_bytes() if name in self.real else marked_elf(name, self.arch)
+        return self.real[name].read_bytes() if name in self.real else self.stand_in(name, self.arch)
 
     def programs(self, *paths):
         return {path: {"data": self.program(PurePosixPath(path).name), "mode": 0o755} for path in paths}

@@ -50,7 +50,6 @@ listener "tcp" {
 """,
     "/etc/nebula/config.yaml": """
 pki: {ca: /etc/nebula/ca.crt, cert: /etc/nebula/node.crt, key: /etc/nebula/node.key}
-lighthouse: {am_lighthouse: true}
 listen: {host: 127.0.0.1, port: 0}
 tun: {dev: nebula1}
 """,
