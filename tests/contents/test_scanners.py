@@ -10,6 +10,7 @@ from sysextctl.builder.recipe.catalog import Catalog
 from sysextctl.cli.main import cli
 from tests.contents.debs import deb
 from tests.contents.scanners import SCANNERS, Advisory, go_advisories, scan
+from tests.support.bakery_upstreams import NEWEST, serve_releases, trust_the_mirrors_key
 from tests.support.images import go_program
 from tests.support.recipes import write_recipe
 from tests.support.server import Server
@@ -31,6 +32,25 @@ MODULES = {
     "node-exporter": {"github.com/prometheus/node_exporter": VERSIONS["node-exporter"]},
     "node-problem-detector": {"k8s.io/node-problem-detector": VERSIONS["node-problem-detector"]},
     "tailscale": {"tailscale.com": VERSIONS["tailscale"]},
+}
+BAKERY_MODULES = {
+    "cilium": "cilium/cilium-cli",
+    "coder": "coder/coder/v2",
+    "consul": "hashicorp/consul",
+    "crio": "cri-o/cri-o",
+    "dataplaneapi": "haproxytech/dataplaneapi",
+    "docker": "docker/docker",
+    "docker-buildx": "docker/buildx",
+    "docker-compose": "docker/compose/v5",
+    "ig": "inspektor-gadget/inspektor-gadget",
+    "nebula": "slackhq/nebula",
+    "nerdctl": "containerd/nerdctl/v2",
+    "nomad": "hashicorp/nomad",
+    "nvidia-runtime": "NVIDIA/nvidia-container-toolkit",
+    "ollama": "ollama/ollama",
+    "opkssh": "openpubkey/opkssh",
+    "rke2": "rancher/rke2",
+    "vault": "hashicorp/vault",
 }
 EVERYWHERE = {"stdlib": "1.24.4", "golang.org/x/net": "0.38.0"}
 # Each way in which a build can leave out its own version. The other programs record no module of their own.
@@ -92,8 +112,35 @@ def sboms(tool, tmp_path_factory):
     return {path.parent.name: path for path in root.glob("dist/*/*.spdx.json")}
 
 
-def test_every_bundled_recipe_is_scanned():
-    assert sorted(MODULES) == sorted(Catalog([]).names())
+def test_every_bundled_recipe_of_a_go_program_is_scanned():
+    recipes = map(Catalog([]).load, Catalog([]).names())
+    of_go = [r.name for r in recipes if next(iter(r.sources.values())).purl.startswith("pkg:golang/")]
+    assert sorted([*MODULES, *BAKERY_MODULES]) == of_go
+
+
+@pytest.mark.slow
+def test_scanners_find_the_go_programs_that_the_bakery_has_too(run, server, monkeypatch, tool, tmp_path):
+    monkeypatch.setenv("https_proxy", server.url)
+    versions = {name: NEWEST[name] for name in BAKERY_MODULES}
+    trust_the_mirrors_key(Path.cwd())
+    write_recipe("files: [{to: /usr/share/haproxy/note, text: stand-in}]", "haproxy")
+    project = {"architectures": ["x86-64"], "extensions": versions | {"haproxy": "3.0.0"}}
+    Path("sysext.yaml").write_text(json.dumps(project))
+    mirrors = serve_releases(server, versions, program=lambda name, arch: go_program().data)
+    run("lock", "--trust-on-first-use", *mirrors)
+    run("build", *mirrors)
+    sboms = {name: next(Path("dist", name).absolute().glob("*.spdx.json")) for name in versions}
+    written = {n: go_advisories(f"github.com/{module}", NEWEST[n]) for n, module in BAKERY_MODULES.items()}
+    advisories = {advisory for each in written.values() for advisory in each}
+    wrong = {}
+    for scanner in SCANNERS:
+        found = scan(tool(scanner), advisories, list(sboms.values()), tmp_path / f"scanner-{scanner}")
+        wrong |= {
+            (scanner, name): found[sboms[name]]
+            for name, (matching, *_) in written.items()
+            if set(found[sboms[name]]) != {matching.id}
+        }
+    assert wrong == {("osv-scanner", "nvidia-runtime"): []}  # whose module has capitals in its path
 
 
 @pytest.mark.parametrize("scanner", SCANNERS)
