@@ -85,7 +85,7 @@ def load_recipe(path: Path) -> Recipe:
 
 def is_bundled(recipe: Recipe) -> bool:
     """Return whether the recipe comes with sysextctl."""
-    return folder_of(recipe).parent == BUNDLED
+    return folder_of(recipe).parent.resolve() == BUNDLED.resolve()
 
 
 def how_far_tried(recipe: Recipe) -> str | None:
