@@ -161,7 +161,10 @@ def asset_digest(url: str, client: Client) -> str | None:
 
 
 def asset_names(url: str, client: Client) -> list[str]:
-    """Return the names of all assets of the release that this URL belongs to. It raises as `asset_digest`."""
+    """Return the names of all assets of the release that this URL belongs to.
+
+    Raises VerificationError, and DownloadError in place of an InputError too, as `asset_digest` does.
+    """
     wanted = parse_asset_url(url)
     return [asset.name for asset in _assets_beside(wanted, client)] if wanted else []
 
