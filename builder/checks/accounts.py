@@ -121,6 +121,7 @@ def _uses(node: Node) -> Iterator[_Use]:
         for line in read_tmpfiles(text)[0]:
             place = f"{path}:{line.number}"
             named += [("user", line.user, place), ("group", line.group, place)]
+            named += [(kind, name, place) for kind in _DATABASES for name in line.acl_names(kind)]
     for path, text in node.own_settings("sysusers.d"):
         named += [("group", user.needs_group, f"{path}:{user.number}") for user in read_sysusers(text)[0]]
     for path, text in node.own_settings("udev/rules.d", ".rules"):

@@ -33,6 +33,7 @@ _ENDINGS: dict[str, tuple[str, ...]] = {
 _ROOT = re.compile(
     r"(/etc|/usr(?:/local)?(?:/lib(?:64|/\w+-linux-gnu)?|/etc|/share)?)/([^/]+)(?:/([^/]+))?(/.*)?"
 )
+_TOP_FOLDERS = tuple(f"/usr/{name}" for name in ("bin", "sbin", "lib", "lib64", "libexec", "share", "local"))
 _UNIT_FOLDER_ENDINGS = ("d", *LINK_SETTINGS)
 _TYPE = "|".join(UNIT_TYPES)
 
@@ -53,9 +54,8 @@ def check_near_misses(node: Node) -> Iterator[Finding]:
 
 def _miss(entry: Entry) -> tuple[str, str] | None:
     """Return the folder or file that is at fault, and what is wrong with it."""
-    folder = posixpath.dirname(entry.path)
-    if entry.path.endswith(".raw") and (right := mistyped(folder, EXTENSION_FOLDERS)):
-        return folder, f"lies in {folder}, but the host reads {right}"
+    if stray := _stray_folder(entry.path):
+        return stray[0], f"lies in {stray[0]}, but the host reads {stray[1]}"
     parts = _ROOT.fullmatch(entry.path)
     if parts is None:
         return None
@@ -70,6 +70,17 @@ def _miss(entry: Entry) -> tuple[str, str] | None:
     if root not in SETTINGS_ROOTS and not below.endswith((".conf", *_ENDINGS[folder])):
         return None
     return f"{root}/{written}", f"lies in {root}/{written}, but the host reads {right}"
+
+
+def _stray_folder(path: str) -> tuple[str, str] | None:
+    """Return a wrong folder for images, or a wrong one at the top of /usr, and the one that is meant."""
+    folder, top = posixpath.dirname(path), "/".join(path.split("/")[:3])
+    if path.endswith(".raw") and (right := mistyped(folder, EXTENSION_FOLDERS)):
+        return folder, right
+    if top in _TOP_FOLDERS or not path.startswith("/usr/"):
+        return None
+    right = "/usr" if top == "/usr/usr" else mistyped(top, _TOP_FOLDERS)
+    return (top, right) if right else None
 
 
 @functools.lru_cache(maxsize=1024)

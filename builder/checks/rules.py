@@ -255,5 +255,5 @@ NODE_SETTINGS = declare(
     "node-settings",
     "warning",
     "the settings under `node:` do not fit each other, or the node's extensions",
-    "correct them in the project file",
+    "correct it where the finding says, in the project file or a snippet",
 )

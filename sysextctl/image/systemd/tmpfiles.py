@@ -48,6 +48,11 @@ class TmpfilesLine(NamedTuple):
             return ""
         return self.argument or f"/usr/share/factory{self.path}"
 
+    def acl_names(self, kind: str) -> list[str]:
+        """Return the users, or the groups, to whom the line's access control list gives rights."""
+        entry = rf"(?:^|,)\s*(?:d(?:efault)?:)?(?:{kind}|{kind[0]}):([^:,]+):"
+        return re.findall(entry, self.argument) if self.type in "aA" else []
+
     @property
     def since(self) -> int:
         """The first systemd that accepts the line, if that is later than 252."""

@@ -109,6 +109,12 @@ def test_what_is_set_aside_on_purpose_is_no_near_miss():
     assert told(config(files)) == told(image(linked)) == []
 
 
+@pytest.mark.parametrize(("top", "right"), [("usr/bin", "/usr"), ("bni", "/usr/bin"), ("libs", "/usr/lib")])
+def test_a_wrong_folder_at_the_top_of_usr_is_told_once(top, right):
+    files = {f"/usr/{folder}/{name}": "x" for folder in (top, "lib32", "sbin", "src") for name in "ab"}
+    assert only(image(files)).message.endswith(f"the host reads {right}")
+
+
 def test_a_typo_is_one_slip():
     assert {mistyped(name, ["system"]) for name in ("sytem", "ssytem", "systen", "systemd", "SYSTEM")} == {
         "system"

@@ -141,6 +141,11 @@ PAIRS = [
         file("/etc/tmpfiles.d/a.conf", "d /var/a - demo\n"),
         both(service("User=a"), file("/etc/sysusers.d/a.conf", "u a -\n")),
     ),
+    (
+        "warning account",
+        file("/etc/tmpfiles.d/a.conf", "a+ /var - - - - g:adm:r,default:user:nope:r\n"),
+        file("/etc/tmpfiles.d/a.conf", "a+ /var - - - - d:group::r,g:adm:r,u:9:r,o::r\n"),
+    ),
     ("warning ignition-account", OWNED, both(OWNED, user("consul"))),
     (
         "warning ignition-account",
