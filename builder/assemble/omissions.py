@@ -3,7 +3,7 @@
 The image holds the list, so that every later check of it reports the same, and waivers apply.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -11,6 +11,7 @@ import msgspec
 from sysextctl.base.stored import Record
 from sysextctl.builder.assemble.packages import Installation, declared_accounts
 from sysextctl.builder.plan.model import Plan
+from sysextctl.builder.recipe.apt import Apt
 from sysextctl.builder.sources.apt.control import names_library
 from sysextctl.builder.sources.apt.index import first_meeting
 from sysextctl.builder.sources.apt.layout import is_left_out, node_path
@@ -44,7 +45,8 @@ def omission_list(
                 for each in _paths(package, {entry.path for entry in entries}, plan)
                 if not is_left_out(each.subject, installation.apt)
             )
-        found += _dependencies(installation, [p for each in installations for p in each.packages])
+        present = [package for each in installations for package in each.packages]
+        found += unmet_dependencies(installation.laid_out, installation.apt, present)
     lines = "".join(f"{msgspec.json.encode(each).decode()}\n" for each in dict.fromkeys(found))
     return {f"{OMISSIONS_FOLDER}/{plan.name}": lines} if lines else {}
 
@@ -67,32 +69,39 @@ def _paths(package: Package, paths: set[str], plan: Plan) -> Iterator[Omission]:
             yield Omission(
                 package=name, kind="alternative", subject=node_path(link), detail=node_path(target)
             )
-    yield from _privileges(package, paths, plan)
+    yield from (each for each in privileges_of(package, paths) if not _is_settled(each, plan))
     present = paths | {default.path for default in plan.defaults}
     for target in effects.copies:
         if target.startswith("/etc/") and target not in present and is_literal(target):
             yield Omission(package=name, kind="config", subject=target)
 
 
-def _privileges(package: Package, paths: set[str], plan: Plan) -> Iterator[Omission]:
+def _is_settled(privilege: Omission, plan: Plan) -> bool:
+    path = privilege.subject
+    if not is_literal(path):
+        return bool(plan.capabilities)
+    return path in plan.capabilities or (privilege.kind == "setuid" and path in plan.modes)
+
+
+def privileges_of(package: Package, paths: Collection[str]) -> Iterator[Omission]:
+    """Yield the capabilities, and else the setuid and setgid modes, that Debian gives any of these paths."""
     effects, name = package.effects, package.name
     for written, text in effects.capabilities.items():
-        path = node_path(written)
-        if path in paths and path not in plan.capabilities if is_literal(path) else not plan.capabilities:
+        if (path := node_path(written)) in paths or not is_literal(path):
             yield Omission(package=name, kind="capability", subject=path, detail=text)
     modes = {member.path: member.mode for member in package.members.values() if member.kind == "file"}
     modes |= {each.path: each.mode for each in effects.attributes if each.mode and each.path in modes}
     for written, mode in modes.items():
-        path = node_path(written)
-        is_settled = path in plan.modes or path in plan.capabilities or written in effects.capabilities
-        if mode & 0o6000 and path in paths and not is_settled:
-            yield Omission(package=name, kind="setuid", subject=path, detail=f"{mode:04o}")
+        if mode & 0o6000 and node_path(written) in paths and written not in effects.capabilities:
+            yield Omission(package=name, kind="setuid", subject=node_path(written), detail=f"{mode:04o}")
 
 
-def _dependencies(installation: Installation, packages: Sequence[Package]) -> Iterator[Omission]:
+def unmet_dependencies(
+    needing: Sequence[Package], apt: Apt, present: Sequence[Package]
+) -> Iterator[Omission]:
     """Yield each unmet dependency that is no library. Those are judged by their sonames."""
-    stanzas, done_without = [each.stanza for each in packages], {*installation.apt.without, *NOT_NEEDED}
-    for package in installation.laid_out:
+    stanzas, done_without = [each.stanza for each in present], {*apt.without, *NOT_NEEDED}
+    for package in needing:
         for clause in package.stanza.depends:
             is_settled = any(each.name in done_without or names_library(each.name) for each in clause)
             if not is_settled and not first_meeting(clause, stanzas):

@@ -5,7 +5,7 @@ That is: defaults in /etc, folders, their owners, the aliases of units, and the 
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from sysextctl.builder.sources.apt.layout import (
     is_left_out,
     lay_out,
     node_path,
+    with_scripts,
 )
 from sysextctl.builder.sources.apt.package import Package, joined
 from sysextctl.builder.sources.apt.scripts import Attributes
@@ -75,10 +76,8 @@ class Installation:
 
     @property
     def scripted(self) -> list[Package]:
-        """The packages whose scripts matter. A library's only sets up what the node's own copy uses too."""
-        return [
-            each for each in self.laid_out if each.name in self.apt.packages or not each.stanza.is_library
-        ]
+        """The packages whose scripts matter."""
+        return with_scripts(self.laid_out, self.apt)
 
     def files(self, plan: Plan, taken: Collection[str], scratch: Path) -> list[Entry]:
         """Return the files for the image, but none at a path that the recipe has `taken` itself."""
@@ -163,8 +162,15 @@ def _folders_to_make(own: Collection[str], made: Collection[str], layout: Layout
 
 def declared_accounts(entries: Sequence[Entry], plan: Plan) -> tuple[set[str], set[str]]:
     """Return the users and the groups that are sure to exist on a node with this image."""
-    users = {"root", *(user.name for user in plan.users)}
-    groups = {"root", *(name for user in plan.users for name in (user.group or user.name, *user.groups))}
+    users, groups = shipped_accounts(entries)
+    users |= {user.name for user in plan.users}
+    groups |= {name for user in plan.users for name in (user.group or user.name, *user.groups)}
+    return users, groups
+
+
+def shipped_accounts(entries: Iterable[Entry]) -> tuple[set[str], set[str]]:
+    """Return root, and the users and the groups that these files create by themselves."""
+    users, groups = {"root"}, {"root"}
     for entry in entries:
         if entry.kind == "file" and posixpath.dirname(entry.path) == "/usr/lib/sysusers.d":
             lines, _ = read_sysusers(text_of(entry))

@@ -8,7 +8,8 @@ from sysextctl.base.fields import LOCAL_PATH
 from sysextctl.base.models import Model, Parse, doc
 
 
-def _parse_package(text: str) -> str:
+def parse_package(text: str) -> str:
+    """Return a package's name in lower case. Raises InputError if the text is none."""
     name = text.strip().lower()
     if not re.fullmatch(r"[a-z0-9][a-z0-9+._-]*", name):
         remedy = "write the name alone, like chrony; the lock pins its version for each architecture"
@@ -16,15 +17,16 @@ def _parse_package(text: str) -> str:
     return name
 
 
-def _parse_folder(text: str) -> str:
+def parse_folder(text: str) -> str:
+    """Return the name of a suite or a component. Raises InputError if the text is none."""
     if not re.fullmatch(r"[\w.+/-]+", text, re.ASCII) or ".." in text:
         remedy = "write one word of the archive's line in sources.list, like trixie or main"
         raise InputError(f"'{text}' is not the name of a suite or a component", remedy=remedy)
     return text
 
 
-PackageName = Annotated[str, Parse(_parse_package), doc("The name of a package.")]
-_Folder = Annotated[str, Parse(_parse_folder)]
+PackageName = Annotated[str, Parse(parse_package), doc("The name of a package.")]
+_Folder = Annotated[str, Parse(parse_folder)]
 
 
 class Apt(Model, frozen=True, kw_only=True):

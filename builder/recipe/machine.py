@@ -13,8 +13,13 @@ from sysextctl.builder.recipe.conditions import Conditional
 _ACCOUNT_PATTERN = "[A-Za-z_][A-Za-z0-9_-]{0,30}"  # all that systemd-sysusers creates
 
 
+def is_account_name(text: str) -> bool:
+    """Return whether a recipe can create a user or a group of this name."""
+    return re.fullmatch(_ACCOUNT_PATTERN, text) is not None
+
+
 def _parse_account(text: str) -> str:
-    if not re.fullmatch(_ACCOUNT_PATTERN, text):
+    if not is_account_name(text):
         remedy = "use up to 31 letters, digits, _ and -, and start with a letter or _"
         raise InputError(f"'{text}' cannot name a user or a group", remedy=remedy)
     return text

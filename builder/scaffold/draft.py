@@ -1,31 +1,40 @@
 """Drafts a recipe for a download: it finds its programs, the other architecture's file and the checksums."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sysextctl.base import limits, urls, yaml_writer
+from sysextctl.base import limits, urls
 from sysextctl.base.arch import Arch
 from sysextctl.base.digest import hash_file, split_digest
 from sysextctl.base.errors import BuildError, DownloadError, VerificationError, abridged
 from sysextctl.base.tasks import parallel
-from sysextctl.builder.assemble.selection import is_library
-from sysextctl.builder.scaffold.generalise import Naming, checksum_urls, respelled, sibling_urls, spelling_in
+from sysextctl.base.text import printable
+from sysextctl.builder.scaffold.generalise import (
+    Naming,
+    checksum_urls,
+    listings_among,
+    respelled,
+    sibling_urls,
+    spelling_in,
+    unmarked_siblings,
+)
+from sysextctl.builder.scaffold.placement import Item, Placement, place, programs_in
+from sysextctl.builder.scaffold.text import Draft, architectures_lines, comment, literal, scalar
+from sysextctl.builder.sources.apt.control import parse_stanza
 from sysextctl.builder.sources.archives import Unpacker
 from sysextctl.builder.sources.cache import Cache, HtmlPageError
 from sysextctl.builder.sources.checksums import digest_for
-from sysextctl.hosts.profile import DEFAULT_HOST, load_profile
-from sysextctl.image.elf import Elf, ElfError, read_elf
-from sysextctl.image.paths import resolve
+from sysextctl.builder.sources.deb import read_control
+from sysextctl.image.elf import ElfError, read_elf
 from sysextctl.image.tree import Entry
 from sysextctl.net import github
 
 FIRST_VERSION = "0.1.0"
 
-_NOT_FOR_NODES = {"test", "tests", "examples", "doc", "docs", "lib", "libexec", "share"}
+_MOST_COMMENTS = 40
 _ENDING = """
 # Units and other files go in files/ beside this recipe, like files/usr/lib/systemd/system/{name}.service.
 # start: [{name}.service]
@@ -46,16 +55,6 @@ files:
   - to: /usr/share/{name}/version
     text: "${{{{version}}}}\\n"
 """
-
-
-@dataclass(frozen=True)
-class Draft:
-    """Holds a new recipe's text, and what is known about it."""
-
-    text: str
-    version: str
-    architectures: tuple[Arch, ...] = tuple(Arch)
-    vouched: bool = True
 
 
 @dataclass(frozen=True)
@@ -82,26 +81,33 @@ def draft(
     """
     given = cache.path_of(cache.fetch_unpinned(url))
     members = _members(given, urls.file_name(url), scratch)
-    programs = _programs(members, url)
+    machines = _machines(_programs(members, url))
     found, naming = _downloads(url, given, version, cache)
     if not found:
-        machines = {elf.machine for elf in map(_elf, programs) if elf}
         found = {arch: (url, given) for arch in Arch if machines <= {arch}}
     if not found:
         cause = f"its programs are for {abridged(sorted(machines))}, not for one of x86-64 and arm64"
         raise BuildError(cause, place=urls.redact(url), remedy="give the URL of another download")
-    samples = {arch: _sample(*found[arch], naming, checksums, cache) for arch in Arch if arch in found}
+    if len(found) == 1 and (sibling := _unmarked_sibling(url, *found, cache, scratch)):
+        found, naming = found | sibling, Naming(version, {})
+    samples = {arch: _sample(*found[arch], arch, naming, checksums, cache) for arch in Arch if arch in found}
+    placed = place(name, members, urls.file_name(url), naming)
+    notes = [*placed.notes, *_package_notes(name, given)]
     lines = [
         *_heading(name, url, version, tuple(samples)),
         "sources:",
-        f"  {_scalar(name)}:",
+        f"  {scalar(name)}:",
         *_locations(list(samples.items()), naming),
-        *_contents(name, members, programs, naming),
+        *_contents(placed, naming),
+        *map(comment, notes),
     ]
-    first = _installed_name(name, programs[0], naming)
-    probe = f"# probes:\n#   - exec: [{_scalar(first)}, --version]\n"
+    probe = "".join(f"# probes:\n#   - exec: [{literal(each)}, --version]\n" for each in placed.commands[:1])
     text = "\n".join(lines) + "\n" + _ENDING.format(name=name) + probe
-    return Draft(text, version or FIRST_VERSION, tuple(samples), all(s.vouched for s in samples.values()))
+    if placed.left_out:
+        names = abridged((printable(item.member[1:]) for item in placed.left_out), 5)
+        notes.insert(0, f"left out {len(placed.left_out)} of the files, which comments list: {names}")
+    vouched = all(sample.vouched for sample in samples.values())
+    return Draft(text, version or FIRST_VERSION, tuple(samples), vouched, tuple(notes))
 
 
 def _members(path: Path, label: str, scratch: Path) -> list[Entry]:
@@ -114,13 +120,8 @@ def _members(path: Path, label: str, scratch: Path) -> list[Entry]:
 
 
 def _programs(members: Sequence[Entry], url: str) -> list[Entry]:
-    """Return the compiled programs and the scripts in a bin folder, or failing those any script."""
-    files = [member for member in members if member.kind == "file" and not is_library(member.path)]
-    runnable = [file for file in files if _elf(file) or file.read(2) == b"#!"]
-    plain = [file for file in runnable if _NOT_FOR_NODES.isdisjoint(file.path.split("/")[:-1])] or runnable
-    chosen = [f for f in plain if _elf(f) or posixpath.dirname(f.path).endswith(("/bin", "/sbin"))] or plain
-    if not chosen:
-        listed = abridged(file.path[1:] for file in files if file.path != "/")
+    if not (chosen := programs_in(members)):
+        listed = abridged(each.path[1:] for each in members if each.kind == "file" and each.path != "/")
         raise BuildError(
             "holds no Linux program" + (f"; its members: {listed}" if listed else ""),
             place=urls.redact(url),
@@ -129,10 +130,12 @@ def _programs(members: Sequence[Entry], url: str) -> list[Entry]:
     return chosen
 
 
-def _elf(entry: Entry) -> Elf | None:
-    with suppress(ElfError):
-        return read_elf(entry)
-    return None
+def _machines(programs: Sequence[Entry]) -> set[str]:
+    found = set()
+    for program in programs:
+        with suppress(ElfError):
+            found |= {elf.machine} if (elf := read_elf(program)) else set()
+    return found
 
 
 def _downloads(
@@ -143,19 +146,35 @@ def _downloads(
         return {}, Naming(version, {})
     arch, spelling = spelled
     for other, word, sibling in sibling_urls(url, spelling):
-        try:
-            path = cache.path_of(cache.fetch_unpinned(sibling))
-        except HtmlPageError:  # some servers answer so for a file that they lack
-            continue
-        except DownloadError as error:
-            if error.status not in (403, 404, 410):
-                raise
-            continue
-        return {arch: (url, given), other: (sibling, path)}, Naming(version, {arch: spelling, other: word})
+        if path := _if_there(sibling, cache):
+            return {arch: (url, given), other: (sibling, path)}, Naming(
+                version, {arch: spelling, other: word}
+            )
     return {arch: (url, given)}, Naming(version, {arch: spelling})
 
 
-def _sample(url: str, path: Path, naming: Naming, checksums: str | None, cache: Cache) -> _Sample:
+def _unmarked_sibling(url: str, arch: Arch, cache: Cache, scratch: Path) -> dict[Arch, tuple[str, Path]]:
+    """Return the other architecture's URL and file, where the one for x86-64 names no architecture."""
+    (other,) = set(Arch) - {arch}
+    for sibling in unmarked_siblings(url, arch):
+        path = _if_there(sibling, cache)
+        if path and _machines(programs_in(_members(path, urls.file_name(sibling), scratch))) == {other}:
+            return {other: (sibling, path)}
+    return {}
+
+
+def _if_there(url: str, cache: Cache) -> Path | None:
+    try:
+        return cache.path_of(cache.fetch_unpinned(url))
+    except HtmlPageError:  # some servers answer so for a file that they lack
+        return None
+    except DownloadError as error:
+        if error.status not in (403, 404, 410):
+            raise
+        return None
+
+
+def _sample(url: str, path: Path, arch: Arch, naming: Naming, checksums: str | None, cache: Cache) -> _Sample:
     def listed(candidate: str) -> str | None:
         with suppress(DownloadError, VerificationError):
             return digest_for(
@@ -163,17 +182,19 @@ def _sample(url: str, path: Path, naming: Naming, checksums: str | None, cache: 
             )
         return None
 
+    def first_of(candidates: list[str]) -> tuple[str | None, str | None]:
+        answers = zip(candidates, parallel(listed, candidates, 4), strict=True)
+        return next(((candidate, digest) for candidate, digest in answers if digest), (None, None))
+
     if checksums:
         # It was given for one architecture, and may name it.
-        given, own = spelling_in(checksums), spelling_in(url)
-        checksums = (
-            respelled(checksums, given[1], own[1]) if given and own and given[0] != own[0] else checksums
-        )
+        given, own = spelling_in(checksums), spelling_in(url) or (arch, arch.goarch)
+        checksums = respelled(checksums, given[1], own[1]) if given and given[0] != own[0] else checksums
         digest: str | None = digest_for(url, cache.client.get(checksums, vouching=True).body, checksums)
     else:
-        candidates = list(checksum_urls(url, naming))
-        answers = zip(candidates, parallel(listed, candidates, 4), strict=True)
-        checksums, digest = next(((c, d) for c, d in answers if d), (None, None))
+        checksums, digest = first_of(list(checksum_urls(url, arch, naming)))
+        if not digest:
+            checksums, digest = first_of(list(listings_among(url, github.asset_names(url, cache.client))))
     if digest := digest or github.asset_digest(url, cache.client):
         algorithm, digits = split_digest(digest)
         if hash_file(path, algorithm) != digits:
@@ -186,29 +207,28 @@ def _sample(url: str, path: Path, naming: Naming, checksums: str | None, cache: 
 
 
 def _heading(name: str, url: str, version: str | None, architectures: tuple[Arch, ...]) -> Iterator[str]:
-    yield f"name: {_scalar(name)}"
+    yield f"name: {scalar(name)}"
     yield f"description: What {name} does"
     yield "# license: Apache-2.0"
     yield f"version: {version}" if version else f"version: {FIRST_VERSION}  # the URL names none"
     if version and re.search(rf"(?<![A-Za-z])v{re.escape(version.partition('+')[0])}", url):
         yield "versionPrefix: v"
-    if len(architectures) < len(Arch):
-        yield f"architectures: [{architectures[0]}]  # no download was found for the other"
+    yield from architectures_lines(architectures)
     asset = github.parse_asset_url(url)
     if asset and version and asset.tag.endswith(version):
         prefix = asset.tag.removesuffix(version).removesuffix("v")
         keys = [f"github: {asset.repository}"]
         if asset.server != github.PUBLIC_SERVER:
-            keys.append(f"host: {_scalar(asset.server.removeprefix('https://'))}")
+            keys.append(f"host: {scalar(asset.server.removeprefix('https://'))}")
         if prefix:
-            keys.append(f"tagPrefix: {_scalar(prefix)}")
+            keys.append(f"tagPrefix: {scalar(prefix)}")
         yield f"versions: {{{', '.join(keys)}}}"
 
 
 def _locations(samples: list[tuple[Arch, _Sample]], naming: Naming) -> Iterator[str]:
     def keys(sample: _Sample) -> list[str]:
         pairs = {"url": sample.url, "checksums": sample.checksums}
-        return [f"{key}: {_scalar(naming.url(url))}" for key, url in pairs.items() if url]
+        return [f"{key}: {scalar(naming.url(url))}" for key, url in pairs.items() if url]
 
     if not all(sample.vouched for _, sample in samples):
         yield "    # No checksum was found. Add `checksums:`, or run `sysextctl lock --trust-on-first-use`."
@@ -221,40 +241,38 @@ def _locations(samples: list[tuple[Arch, _Sample]], naming: Naming) -> Iterator[
         yield from (f"        {line}" for line in keys(sample))
 
 
-def _contents(
-    name: str, members: Sequence[Entry], programs: Sequence[Entry], naming: Naming
-) -> Iterator[str]:
-    libraries = {posixpath.basename(member.path) for member in members if is_library(member.path)}
-    if any(elf and libraries.intersection(elf.needed) for elf in map(_elf, programs)):
+def _contents(placed: Placement, naming: Naming) -> Iterator[str]:
+    def item(each: Item) -> str:
+        source = f"from: {scalar(naming.member(each.member))}, " if each.member != "/" else ""
+        to = re.sub(r"/(x86_64|aarch64)-linux-gnu/", "/${{uname}}-linux-gnu/", each.to.replace("${{", "$${{"))
+        return f"- {{{source}to: {scalar(to)}}}"
+
+    if placed.bundles:
         yield "    bundle: true  # the programs need libraries from this download"
     yield "    install:"
-    taken = set()
-    for program in programs:
-        target = _installed_name(name, program, naming)
-        source = f"from: {_scalar(naming.member(program.path))}, " if program.path != "/" else ""
-        mark = "# " if target in taken else ""
-        yield f"      {mark}- {{{source}to: {_scalar(_destination(target))}}}"
-        taken.add(target)
-    for unit in (member for member in members if member.kind == "file" and member.path.endswith(".service")):
-        yield f"      # - {{from: {_scalar(naming.member(unit.path))}, to: /usr/lib/systemd/system/}}"
+    yield from (f"      {line}" for line in dict.fromkeys(map(item, placed.items)))
+    if placed.left_out:
+        yield comment("These are left out:", 6)
+    yield from (comment(item(each), 6) for each in _by_folder(placed.left_out))
+    if placed.links:
+        yield "links:"
+    yield from (f"  {literal(path)}: {literal(target)}" for path, target in placed.links.items())
+    if placed.defaults:
+        yield f"defaults: [{', '.join(map(literal, placed.defaults))}]"
 
 
-def _installed_name(name: str, program: Entry, naming: Naming) -> str:
-    return name if program.path == "/" else naming.program(program.path).replace("${{", "$${{")
+def _by_folder(items: Sequence[Item]) -> list[Item]:
+    """Return the items, with whole folders in place of their files if the list would be too long to read."""
+    depth = max((each.member.count("/") for each in items), default=0)
+    while len(items) > _MOST_COMMENTS and (depth := depth - 1):
+        cut = (Item("/".join(each.member.split("/")[: depth + 1]), each.to) for each in items)
+        items = list({each.member: each for each in cut}.values())
+    return list(items)
 
 
-def _destination(program: str) -> str:
-    """Return where to install a program. One that Flatcar has too goes before it in PATH, not over it."""
-    host, usual = load_profile(DEFAULT_HOST, None), f"/usr/bin/{program}"
-    taken = resolve(host.lookup, usual).entry or any(usual in builtin.tree for builtin in host.builtins)
-    return f"/usr/local/bin/{program}" if taken else usual
-
-
-def _scalar(text: str) -> str:
-    """Return text as a YAML value on one line, which may stand inside `[...]` or `{...}`."""
-    # Only a member's name can hold a line break, and in its glob a `?` matches that.
-    (written,) = yaml_writer.scalar(text.replace("\n", "?"))
-    if written.startswith('"'):
-        # The writer hides `${` from clusterctl, but a recipe's placeholders are there to be read.
-        return re.sub(r"\\(x24|.)", lambda escape: "$" if escape[1] == "x24" else escape[0], written)
-    return f'"{written}"' if "," in written else written
+def _package_notes(name: str, download: Path) -> Iterator[str]:
+    if package := parse_stanza(read_control(download) or "").name:
+        yield (
+            "the package's scripts and dependencies were not read; if Debian has it, draft it with "
+            f"`sysextctl new {name} --apt {printable(package)}`, and else see `apt` with `archive`"
+        )

@@ -3,7 +3,7 @@
 import glob
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
@@ -31,7 +31,13 @@ _PLACEHOLDERS = {
 }
 _SPELLING = re.compile(rf"(?<![A-Za-z0-9])({'|'.join(_SPELLINGS)})(?![A-Za-z0-9])")
 _SUFFIXES = (".sha256", ".sha256sum", ".sha512", ".sha512sum")
-_LISTINGS = ("SHA256SUMS", "sha256sums.txt", "checksums.txt", "SHA256SUMS.txt", "sha256sum.txt", "SHA512SUMS")
+_LISTINGS = (
+    *("SHA256SUMS", "sha256sums.txt", "checksums.txt", "SHA256SUMS.txt", "sha256sum.txt", "SHA512SUMS"),
+    *("SHASUM256.txt", "SHASUMS256.txt"),
+)
+_PLATFORM = re.compile(r"(?i)(?<![a-z])(ubuntu|debian|alpine|centos|rhel|el|glibc|cuda)[0-9]+(\.[0-9]+)+")
+_LISTING = re.compile(r"(?i).*(checksums?|sha(256|512)?sums?(256|512)?)([-_][\w-]+)?(\.txt)?")
+_ENDING = re.compile(r"(\.tar)?(\.(gz|xz|bz2|zst))?$|\.(tgz|zip|deb)$")
 
 
 @dataclass(frozen=True)
@@ -78,9 +84,16 @@ class Naming:
 
 
 def version_in(url: str) -> str | None:
-    """Return the most detailed version in a URL's path, and of equals the last."""
-    found = [v for v in _VERSION.findall(re.sub("%2[Bb]", "+", _split(url)[1])) if is_version(v)]
-    return max(reversed(found), key=len, default=None)
+    """Return the version in a URL's path: that of a tag's folder, else the most detailed, else the last."""
+    path = _PLATFORM.sub("", re.sub("%2[Bb]", "+", _split(url)[1]))
+    found = [version for version in _VERSION.findall(path) if is_version(version)]
+
+    def rank(version: str) -> tuple[bool, int]:
+        folder = rf"/v?{re.escape(version)}/"
+        tag = folder if found.count(version) > 1 else f"/download{folder}"
+        return bool(re.search(tag, path)), len(version)
+
+    return max(reversed(found), key=rank, default=None)
 
 
 def spelling_in(url: str) -> tuple[Arch, str] | None:
@@ -95,13 +108,25 @@ def sibling_urls(url: str, spelling: str) -> Iterator[tuple[Arch, str, str]]:
         yield _SPELLINGS[other][0], other, respelled(url, spelling, other)
 
 
+def unmarked_siblings(url: str, arch: Arch) -> Iterator[str]:
+    """Yield where the other architecture's download may be, if only the one for arm64 names its own."""
+    plain, mark, query = url.partition("?")
+    folder, _, name = plain.rpartition("/")
+    if arch == Arch.ARM64:
+        names = [re.sub(r"[-_.](arm64|aarch64)(?![A-Za-z0-9])", "", name)]
+    else:
+        stem = _ENDING.sub("", name)
+        names = [f"{stem}{sign}{word}{name[len(stem) :]}" for sign in "-_" for word in ("arm64", "aarch64")]
+    yield from (f"{folder}/{other}{mark}{query}" for other in names if other != name)
+
+
 def respelled(url: str, spelling: str, other: str) -> str:
     """Return the URL with one architecture's spelling replaced by another."""
     host, path = _split(url)
     return host + other.join(re.split(rf"(?<![A-Za-z0-9]){spelling}(?![A-Za-z0-9])", path))
 
 
-def checksum_urls(url: str, naming: Naming) -> Iterator[str]:
+def checksum_urls(url: str, arch: Arch, naming: Naming) -> Iterator[str]:
     """Yield the URLs at which release tools put a download's checksum."""
     plain = url.partition("?")[0]
     folder, stem = plain.rpartition("/")[0], quote(naming.program(file_name(url)))
@@ -109,11 +134,17 @@ def checksum_urls(url: str, naming: Naming) -> Iterator[str]:
     names = [
         *_LISTINGS,
         f"{stem}.sha256sum",
-        *(f"sha256sum-{word}.txt" for word in naming.spellings.values()),
+        *(f"sha256sum-{word}.txt" for word in (arch.goarch, arch.uname)),
     ]
     if naming.version:
         names += [f"{stem}_{quote(naming.version)}_{ending}" for ending in ("checksums.txt", "SHA256SUMS")]
     yield from (f"{folder}/{name}" for name in names)
+
+
+def listings_among(url: str, names: Iterable[str]) -> Iterator[str]:
+    """Yield the URLs of those files beside a download that are named like a list of checksums."""
+    folder = url.rpartition("/")[0]
+    return (f"{folder}/{quote(name)}" for name in names if _LISTING.fullmatch(name))
 
 
 def _whole_number(version: str) -> re.Pattern[str]:

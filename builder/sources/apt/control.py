@@ -31,6 +31,8 @@ class Stanza:
     source: str
     depends: tuple[tuple[Relation, ...], ...]  # with Pre-Depends; each holds the alternatives
     provides: tuple[Relation, ...]
+    summary: str = ""  # only its own control file gives this and the homepage
+    homepage: str = ""
     filename: str = ""  # only an index has this and what follows
     sha256: str = ""
     base_url: str = ""  # under which `filename` lies
@@ -62,6 +64,8 @@ def parse_stanza(text: str, *, base_url: str = "", signer: str = "") -> Stanza:
         source=fields.get("source", name).partition(" ")[0],
         depends=parse_relations(f"{fields.get('pre-depends', '')},{fields.get('depends', '')}"),
         provides=tuple(first for first, *_ in parse_relations(fields.get("provides", ""))),
+        summary=fields.get("description", "").partition("\n")[0],
+        homepage=fields.get("homepage", ""),
         filename=fields.get("filename", ""),
         sha256=fields.get("sha256", "").lower(),
         base_url=base_url,

@@ -54,11 +54,16 @@ def node_path(path: str) -> str:
     return re.sub(r"^/var/run(?=/|$)", "/run", re.sub(r"^/usr/sbin(?=/|$)", "/usr/bin", merged))
 
 
+def is_unused(path: str) -> bool:
+    """Return whether a package's path is of no use on a node."""
+    return _UNUSED.match(node_path(path)) is not None
+
+
 def is_left_out(path: str, apt: Apt) -> bool:
     """Return whether a path is of no use on a node, or `exclude` matches it as written or as it is there."""
     everything = Install(from_="*", to="/", exclude=apt.exclude)
     spellings = {path, node_path(path)} if apt.exclude else ()
-    return bool(_UNUSED.match(node_path(path))) or not all(matched_part(p, everything) for p in spellings)
+    return is_unused(path) or not all(matched_part(p, everything) for p in spellings)
 
 
 def gives_files(stanza: Stanza, listed: Sequence[Stanza]) -> bool:
@@ -76,6 +81,12 @@ def giving_files(packages: Sequence[Package], apt: Apt) -> list[Package]:
     """Return the packages that are laid out."""
     listed = [package.stanza for package in packages if package.name in apt.packages]
     return [package for package in packages if gives_files(package.stanza, listed)]
+
+
+def with_scripts(packages: Sequence[Package], apt: Apt) -> list[Package]:
+    """Return the packages whose scripts matter. A library's only sets up what the node's copy uses too."""
+    giving = giving_files(packages, apt)
+    return [each for each in giving if each.name in apt.packages or not each.stanza.is_library]
 
 
 def lay_out(packages: Sequence[Package], apt: Apt, extension: str) -> Layout:

@@ -55,8 +55,6 @@ def pin_packages(location: Location, upstream: Upstream) -> Downloads:
     Each is downloaded, as only its files tell which libraries it needs. Raises InputError if the archive
     lacks a listed package, BuildError for a damaged one, and DownloadError or VerificationError.
     """
-    apt = _apt(location)
-    pool = _pool(location, upstream)
     # The URL holds the time of locking. A package that has not changed keeps its entry, so diffs stay small.
     earlier = {each.digest: each for *_, each in upstream.lock.downloads() if each.package}
 
@@ -66,22 +64,27 @@ def pin_packages(location: Location, upstream: Upstream) -> Downloads:
         return replace(now, url=before.url) if before and is_snapshot(before) and is_snapshot(now) else now
 
     with TemporaryDirectory() as folder:
+        return tuple(map(entry, used_packages(location, upstream, Path(folder))))
 
-        def fetch(stanza: Stanza) -> Package:
-            file = fetch_package(locked_download(stanza), upstream.cache, Path(folder)).path
-            return unpack(file, f"{stanza.name} {stanza.version}", Path(folder))
 
-        usage = Usage(
-            pool=pool,
-            fetch=fetch,
-            installed=lambda packages: _installed(packages, location, upstream.extension),
-            architecture=location.architecture,
-            host_libraries=location.host_libraries,
-            takes_data=not _install_items(location),
-            takes_libraries=location.keys.bundle is not False,
-        )
-        used = usage.packages_for(pool[: len(apt.packages)])
-    return tuple(map(entry, used))
+def used_packages(location: Location, upstream: Upstream, scratch: Path) -> dict[Stanza, Package]:
+    """Return what `pin_packages` pins, unpacked in `scratch`, by its stanza in the index. It raises alike."""
+    pool = _pool(location, upstream)
+
+    def fetch(stanza: Stanza) -> Package:
+        file = fetch_package(locked_download(stanza), upstream.cache, scratch).path
+        return unpack(file, f"{stanza.name} {stanza.version}", scratch)
+
+    usage = Usage(
+        pool=pool,
+        fetch=fetch,
+        installed=lambda packages: _installed(packages, location, upstream.extension),
+        architecture=location.architecture,
+        host_libraries=location.host_libraries,
+        takes_data=not _install_items(location),
+        takes_libraries=location.keys.bundle is not False,
+    )
+    return usage.packages_for(pool[: len(_apt(location).packages)])
 
 
 def replaced_packages(location: Location, locked: Downloads, upstream: Upstream) -> dict[str, str | None]:

@@ -50,6 +50,8 @@ class Effects:
     copies: dict[str, str] = field(default_factory=dict)  # where each config comes from; empty if written
     folders: list[str] = field(default_factory=list)
     attributes: list[Attributes] = field(default_factory=list)
+    enabled: list[str] = field(default_factory=list)  # the units that a first installation enables
+    kept_off: set[str] = field(default_factory=set)  # those that it enables only if they were before
 
 
 def read_scripts(scripts: Iterable[str]) -> Effects:
@@ -59,6 +61,7 @@ def read_scripts(scripts: Iterable[str]) -> Effects:
         for program, *words in commands_of(script):
             _apply(effects, posixpath.basename(program), words)
     effects.accounts = list(dict.fromkeys(effects.accounts))
+    effects.enabled = [unit for unit in effects.enabled if unit not in effects.kept_off]
     return effects
 
 
@@ -86,6 +89,9 @@ def _apply(effects: Effects, program: str, words: Sequence[str]) -> None:
         for position, word in enumerate(words[:-3]):
             if word in ("--install", "--slave"):
                 effects.alternatives.setdefault(words[position + 1], words[position + 3])
+    elif program in ("deb-systemd-helper", "systemctl") and "--user" not in options:
+        effects.enabled += arguments[1:] if arguments[0] == "enable" else ()
+        effects.kept_off.update(arguments[1:] if arguments[0] == "debian-installed" else ())
     elif program == "setcap" and "-r" not in options:
         effects.capabilities.update(zip(arguments[1::2], arguments[::2], strict=False))
     elif program == "mkdir" or (program == "install" and "-d" in options):

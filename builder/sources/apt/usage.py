@@ -40,7 +40,7 @@ class Usage:
     takes_libraries: bool = True
     _fetched: dict[str, Package] = field(default_factory=dict)
 
-    def packages_for(self, listed: Sequence[Stanza]) -> list[Stanza]:
+    def packages_for(self, listed: Sequence[Stanza]) -> dict[Stanza, Package]:
         """Return the listed packages, and then the others by name. It raises as `fetch` does.
 
         A library that none of them has is left for the build to report, as another source may have it.
@@ -53,7 +53,8 @@ class Usage:
             wanted = [found for each in packages for found in self._companions(each, listed)]
             wanted += filter(None, parallel(self._provider, self._lacking_libraries(packages)))
             added = [stanza for stanza in dict.fromkeys(wanted) if stanza not in used]
-        return [*listed, *sorted(used[len(listed) :], key=lambda stanza: stanza.name)]
+        others = sorted(used[len(listed) :], key=lambda stanza: stanza.name)
+        return {stanza: self._package(stanza) for stanza in (*listed, *others)}
 
     def _package(self, stanza: Stanza) -> Package:
         if stanza.name not in self._fetched:
