@@ -3,7 +3,8 @@
 The image holds the list, so that every later check of it reports the same, and waivers apply.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -12,39 +13,68 @@ from sysextctl.base.stored import Record
 from sysextctl.builder.assemble.packages import Installation, declared_accounts
 from sysextctl.builder.plan.model import Plan
 from sysextctl.builder.recipe.apt import Apt
+from sysextctl.builder.recipe.machine import is_account_name
 from sysextctl.builder.sources.apt.control import names_library
 from sysextctl.builder.sources.apt.index import first_meeting
 from sysextctl.builder.sources.apt.layout import is_left_out, node_path
 from sysextctl.builder.sources.apt.package import Package
 from sysextctl.builder.sources.apt.shell import is_literal
 from sysextctl.builder.sources.apt.usage import NOT_NEEDED
+from sysextctl.image.paths import is_below
+from sysextctl.image.systemd.lines import text_of
+from sysextctl.image.systemd.tmpfiles import read_tmpfiles
 from sysextctl.image.tree import Entry
 
 OMISSIONS_FOLDER = "/usr/share/sysext-omissions"
+
+# Every Debian system has these accounts, so no script creates them. Flatcar has none of them.
+_BASE_USER = "www-data|proxy|backup|list|irc|mail|games"
+_NAMES_BASE_USER = re.compile(
+    rf"""(?mx) ^[^\#;\n]*? (?:
+        (?i:user|group|owner|uid|gid)\w* [ \t=:"']+ ({_BASE_USER}) ["';]* [ \t]* $
+      | \b(www-data)\b  # the others are common words
+    )"""
+)
 
 
 class Omission(Record, frozen=True, kw_only=True, omit_defaults=True):
     """States one fact. It holds no wording, since a better one would change images."""
 
     package: str
-    kind: Literal["user", "group", "alternative", "capability", "setuid", "config", "dependency"]
+    kind: Literal[
+        "user",
+        "group",
+        "member",
+        "base-user",
+        "alternative",
+        "capability",
+        "setuid",
+        "config",
+        "seed",
+        "dependency",
+    ]
     subject: str  # a name or a path
-    detail: str = ""  # a link's target, capabilities, or a mode
+    detail: str = ""  # a group, another path, capabilities, or a mode
 
 
 def omission_list(
     installations: Sequence[Installation], entries: Sequence[Entry], plan: Plan
 ) -> dict[str, str]:
     """Return the text of the file that lists the omissions, by its path, if there are any."""
+    if not installations:
+        return {}
     found: list[Omission] = []
+    users, made_at_boot = declared_accounts(entries, plan)[0], _made_at_boot(entries)
     for installation in installations:
         for package in installation.scripted:
             found += _accounts(package, entries, plan)
             found += (
                 each
                 for each in _paths(package, {entry.path for entry in entries}, plan)
-                if not is_left_out(each.subject, installation.apt)
+                if not is_left_out(each.subject, installation.apt) and each.subject not in made_at_boot
             )
+        relied_on = reversed(list(base_users(installation.scripted, entries)))
+        found += {each.subject: each for each in relied_on if each.subject not in users}.values()
         present = [package for each in installations for package in each.packages]
         found += unmet_dependencies(installation.laid_out, installation.apt, present)
     lines = "".join(f"{msgspec.json.encode(each).decode()}\n" for each in dict.fromkeys(found))
@@ -60,12 +90,46 @@ def _accounts(package: Package, entries: Sequence[Entry], plan: Plan) -> Iterato
             yield Omission(
                 package=package.name, kind="group" if account.is_group else "user", subject=account.name
             )
+    for user in plan.users:
+        for group in groups_of(user.name, [package]):
+            if group not in (user.group or user.name, *user.groups):
+                yield Omission(package=package.name, kind="member", subject=user.name, detail=group)
+
+
+def groups_of(user: str, packages: Sequence[Package]) -> list[str]:
+    """Return the further groups that these packages' scripts put a user in."""
+    pairs = (pair for package in packages for pair in package.effects.memberships)
+    return list(dict.fromkeys(group for name, group in pairs if name == user and is_account_name(group)))
+
+
+def base_users(packages: Sequence[Package], entries: Iterable[Entry]) -> Iterator[Omission]:
+    """Yield each account of Debian's base system that owns a path, or that a config in `entries` names."""
+    present = {entry.path for entry in entries}
+    for package in packages:
+        copied = {source: path for path, source in package.effects.copies.items()}
+        for member in package.members.values():
+            path = copied.get(member.path, member.path)
+            is_read = (
+                path.startswith("/etc/") and not path.startswith("/etc/logrotate.d/") and path in present
+            )
+            for name in _NAMES_BASE_USER.findall(text_of(member)) if is_read and member.sha256 else ():
+                yield Omission(package=package.name, kind="base-user", subject="".join(name), detail=path)
+        for wish in package.effects.attributes:
+            if wish.user and re.fullmatch(_BASE_USER, wish.user):
+                yield Omission(package=package.name, kind="base-user", subject=wish.user, detail=wish.path)
+
+
+def _made_at_boot(entries: Sequence[Entry]) -> set[str]:
+    settings = (
+        each for each in entries if each.kind == "file" and each.path.startswith("/usr/lib/tmpfiles.d/")
+    )
+    return {line.path for each in settings for line in read_tmpfiles(text_of(each))[0] if line.creates}
 
 
 def _paths(package: Package, paths: set[str], plan: Plan) -> Iterator[Omission]:
     effects, name = package.effects, package.name
-    for link, target in effects.alternatives.items():
-        if node_path(link) not in paths and node_path(target) in paths:
+    for link, target in effects.links.items():
+        if is_missing_link(link, target, paths):
             yield Omission(
                 package=name, kind="alternative", subject=node_path(link), detail=node_path(target)
             )
@@ -74,11 +138,21 @@ def _paths(package: Package, paths: set[str], plan: Plan) -> Iterator[Omission]:
     for target in effects.copies:
         if target.startswith("/etc/") and target not in present and is_literal(target):
             yield Omission(package=name, kind="config", subject=target)
+    for target, source in effects.seeds.items():
+        if is_literal(target) and source in paths:
+            yield Omission(package=name, kind="seed", subject=target, detail=source)
+
+
+def is_missing_link(link: str, target: str, paths: Collection[str]) -> bool:
+    """Return whether a script's link leads to one of these paths, and nothing lies in its place."""
+    link = node_path(link)
+    is_due = is_literal(link) and link.startswith(("/usr/", "/etc/")) and not link.startswith("/etc/systemd/")
+    return is_due and node_path(target) in paths and not any(is_below(path, link) for path in paths)
 
 
 def _is_settled(privilege: Omission, plan: Plan) -> bool:
     path = privilege.subject
-    if not is_literal(path):
+    if privilege.kind == "capability" and not is_literal(path):
         return bool(plan.capabilities)
     return path in plan.capabilities or (privilege.kind == "setuid" and path in plan.modes)
 
@@ -90,7 +164,8 @@ def privileges_of(package: Package, paths: Collection[str]) -> Iterator[Omission
         if (path := node_path(written)) in paths or not is_literal(path):
             yield Omission(package=name, kind="capability", subject=path, detail=text)
     modes = {member.path: member.mode for member in package.members.values() if member.kind == "file"}
-    modes |= {each.path: each.mode for each in effects.attributes if each.mode and each.path in modes}
+    for wish in (each for each in effects.attributes if each.path in modes):
+        modes[wish.path] = wish.mode_after(modes[wish.path]) or modes[wish.path]
     for written, mode in modes.items():
         if mode & 0o6000 and node_path(written) in paths and written not in effects.capabilities:
             yield Omission(package=name, kind="setuid", subject=node_path(written), detail=f"{mode:04o}")

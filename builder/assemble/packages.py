@@ -29,6 +29,7 @@ from sysextctl.builder.sources.apt.package import Package, joined
 from sysextctl.builder.sources.apt.scripts import Attributes
 from sysextctl.builder.sources.apt.shell import is_literal
 from sysextctl.builder.sources.layers import followed
+from sysextctl.image.paths import is_below
 from sysextctl.image.systemd.lines import text_of
 from sysextctl.image.systemd.sysusers import read_sysusers
 from sysextctl.image.tree import Entry, Tree
@@ -84,7 +85,9 @@ class Installation:
         files = {each.path: each for each in copyright_files(self.packages, self.apt, plan.name)}
         if self.layout:
             files |= {each.path: each for each in (*self._copied_configs(), *self.layout.files)}
-            files = {each.path: each for each in self._aliases(files)} | files
+            files = {
+                each.path: each for each in (*self._aliases(files), *self._linked_configs(files))
+            } | files
         copied = {default.path for default in plan.defaults if default.from_}
         kept = (each for path, each in files.items() if path not in taken and path not in copied)
         return [_naming_bin(entry, files, scratch) for entry in kept]
@@ -97,6 +100,14 @@ class Installation:
                 is_wanted = is_literal(target) and target.startswith("/etc/") and ".." not in target
                 if is_wanted and original and original.sha256 and not is_left_out(target, self.apt):
                     yield replace(original, path=posixpath.normpath(target))
+
+    def _linked_configs(self, files: Collection[str]) -> Iterator[Entry]:
+        """Yield the links in /etc by which a script switches one of the packages' files on."""
+        for link, target in (pair for package in self.scripted for pair in package.effects.links.items()):
+            is_config = is_literal(link) and link.startswith("/etc/") and not link.startswith("/etc/systemd/")
+            is_free = not any(is_below(path, link) for path in files) and not is_left_out(link, self.apt)
+            if is_config and is_free and node_path(target) in files:
+                yield Entry(path=link, kind="link", mode=0o777, target=node_path(target), origin=GENERATED)
 
     def _aliases(self, files: Mapping[str, Entry]) -> Iterator[Entry]:
         """Yield the links that `systemctl enable` would make, and by which other units may name a unit."""
@@ -143,9 +154,22 @@ def implied_by(installations: Sequence[Installation], entries: Sequence[Entry], 
         made = {_normal(path) for each in effects for path in each.folders if is_literal(path)}
         own = _own_folders({*layout.folders, *made} - configs, installation.apt)
         implied.folders += _folders_to_make(own, made, layout)
-        for wish in (wish for each in effects for wish in each.attributes):
+        modes = dict.fromkeys(own, 0o755) | dict.fromkeys(configs, 0o644) | layout.folders
+        modes |= {each.path: each.mode for each in layout.files}
+        wishes = (wish for each in effects for wish in each.attributes)
+        for wish in _for_each_path(wishes, {path: modes[path] for path in sorted({*own, *configs})}):
             implied.grant(_possible(wish, accounts), configs, own)
     return implied
+
+
+def _for_each_path(wishes: Iterable[Attributes], modes: dict[str, int]) -> Iterator[Attributes]:
+    """Yield the wishes one path at a time, and with plain modes. `modes` keeps each path's mode."""
+    for wish in wishes:
+        top = _normal(wish.path)
+        for path in [each for each in modes if (is_below(each, top) if wish.is_recursive else each == top)]:
+            mode = wish.mode_after(modes[path])
+            modes[path] = modes[path] if mode is None else mode
+            yield Attributes(path, wish.user, wish.group, mode)
 
 
 def _own_folders(paths: Collection[str], apt: Apt) -> set[str]:
@@ -203,7 +227,7 @@ def _possible(wish: Attributes, accounts: tuple[set[str], set[str]]) -> Attribut
     group = wish.group if wish.group in groups else None
     if (wish.user and wish.user not in users) or not (wish.user or group or wish.mode is not None):
         return None
-    return Attributes(_normal(wish.path), wish.user, group, wish.mode)
+    return Attributes(wish.path, wish.user, group, wish.mode)
 
 
 def _naming_bin(entry: Entry, files: Collection[str], scratch: Path) -> Entry:

@@ -29,6 +29,12 @@ PACKAGE_DEPENDENCY = declare(
 _WORDING = {
     "user": ("create the user {0}", "add `users: [{{name: {0}}}]`"),
     "group": ("create the group {0}", "name it under `groups` of one of the `users`"),
+    "member": ("put the user {0} in the group {1}", "add {1} to that user's `groups`"),
+    "base-user": ("rely on Debian to create the user {0} for {1}", "add `users: [{{name: {0}}}]`"),
+    "seed": (
+        "copy {1} to {0}",
+        "add a tmpfiles.d file with `C {0} - - - - {1}`, or list {0} under `exclude`",
+    ),
     "alternative": ("link {0} to {1}", "add `links: {{{0}: {1}}}`, or list {0} under `exclude`"),
     "capability": ("give {0} the capabilities {1}", 'add `capabilities: {{{0}: "{1}"}}`; none drops them'),
     "setuid": ("give {0} the mode {1}", "give it `capabilities`, or state its mode under `modes`"),

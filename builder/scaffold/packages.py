@@ -2,20 +2,28 @@
 
 import glob
 import posixpath
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from sysextctl.base.arch import Arch
-from sysextctl.base.errors import abridged
 from sysextctl.base.tasks import parallel
-from sysextctl.builder.assemble.omissions import privileges_of, unmet_dependencies
+from sysextctl.builder.assemble.omissions import (
+    base_users,
+    groups_of,
+    is_missing_link,
+    privileges_of,
+    unmet_dependencies,
+)
 from sysextctl.builder.assemble.packages import shipped_accounts
 from sysextctl.builder.recipe.apt import Apt
 from sysextctl.builder.recipe.machine import is_account_name
 from sysextctl.builder.recipe.model import SourceKeys
 from sysextctl.builder.recipe.placeholders import placeholder_values
 from sysextctl.builder.scaffold.text import Draft, architectures_lines, comment, listed, literal, scalar
+from sysextctl.builder.sources.apt.control import names_library
+from sysextctl.builder.sources.apt.index import first_meeting
 from sysextctl.builder.sources.apt.layout import giving_files, is_left_out, lay_out, node_path, with_scripts
 from sysextctl.builder.sources.apt.package import Package
 from sysextctl.builder.sources.apt.pinning import used_packages
@@ -28,8 +36,12 @@ from sysextctl.builder.sources.upstream import Upstream
 from sysextctl.hosts.host import Host
 from sysextctl.hosts.profile import DEFAULT_HOST, load_profile
 from sysextctl.image.paths import resolve
-from sysextctl.image.tree import Tree
-from sysextctl.image.unit_files import TRUE, Unit, read_units, template_of
+from sysextctl.image.tree import Entry, Tree
+from sysextctl.image.unit_files import TRUE, Unit, read_units, template_of, words
+
+_FOREIGN_INTERPRETER = re.compile(rb"#![^\n]*?\b(perl|python[0-9.]*|ruby)\b")
+# Their libraries are the node's own.
+_HOSTS_PACKAGES = re.compile(r"lib(c|blkid|mount|seccomp|systemd|udev|uuid|gcc-s)[0-9]")
 
 
 def draft_packages(name: str, apt: Apt, upstream: Upstream, scratch: Path) -> Draft:
@@ -51,10 +63,19 @@ def draft_packages(name: str, apt: Apt, upstream: Upstream, scratch: Path) -> Dr
     units = {unit.name: unit for unit in read_units(tree).values() if unit.path}
     started = [unit for unit in _enabled(scripted, units) if _stays_active(unit)]
     idle = _idle(units, started)
-    links = _alternatives(scripted, tree, apt)
+    links = _links(scripted, tree, apt)
     covering = [path for path in links if resolve(host.lookup, path).entry]
-    open_points = list(_open_points(packages, apt, tree))
     running = [unit for unit in units.values() if unit.name not in idle]
+    scripts = _foreign_scripts(tree)
+    vital = {path: unit.name for unit in running for path in sorted(_commands(unit)) if path in scripts}
+    excluded = dict.fromkeys(idle, "nothing would start it")
+    excluded |= dict.fromkeys(covering, "a link that would cover the node's own file")
+    excluded |= {path: f"nodes have no {needed}" for path, needed in scripts.items() if path not in vital}
+    open_points = [
+        f"{unit} runs {path}, and nodes have no {scripts[path]}: exclude it, and change the unit with `edits`"
+        for path, unit in vital.items()
+    ]
+    open_points += _open_points(packages, apt, tree)
     lines = [
         f"name: {scalar(name)}",
         f"description: {scalar(first.summary or f'What {name} does')}",
@@ -66,19 +87,17 @@ def draft_packages(name: str, apt: Apt, upstream: Upstream, scratch: Path) -> Dr
         "    apt:",
         f"      suite: {scalar(apt.suite)}",
         f"      packages: {listed(apt.packages)}",
-        *_exclusions(
-            dict.fromkeys(idle, "nothing would start it")
-            | dict.fromkeys(covering, "an alternative that would cover the node's own")
-        ),
+        *_exclusions(excluded),
         f"    purl: {scalar(f'pkg:deb/debian/{first.name}'.replace('+', '%2B'))}",
         *_block("users", _users(scripted, running, tree, host)),
+        *_block("files", _seeds(name, scripted, tree)),
         *_block("links", (f"{literal(p)}: {literal(to)}" for p, to in links.items() if p not in covering)),
         *([f"start: {listed(unit.name for unit in started)}"] if started else []),
         *_block("waitsFor", _awaited_files(started, scripted, tree)),
         *map(comment, open_points),
         *_probes(started, first.name, tree),
     ]
-    notes = [f"left out {abridged(idle)}, which nothing would start"] if idle else []
+    notes = [f"left out {len(excluded)} of the files, for reasons that `exclude` gives"] if excluded else []
     text = "".join(f"{line}\n" for line in lines)
     return Draft(text, extension_version(first.version), architectures, notes=(*notes, *open_points))
 
@@ -121,31 +140,62 @@ def _idle(units: Mapping[str, Unit], started: Sequence[Unit]) -> list[str]:
     ]
 
 
-def _alternatives(packages: Sequence[Package], tree: Tree, apt: Apt) -> dict[str, str]:
-    pairs = (pair for package in packages for pair in package.effects.alternatives.items())
+def _links(packages: Sequence[Package], tree: Tree, apt: Apt) -> dict[str, str]:
+    """Return the links that the scripts make in /usr. The build makes those in /etc by itself."""
     return {
         node_path(link): node_path(target)
-        for link, target in pairs
-        if is_literal(link) and node_path(target) in tree and node_path(link).startswith("/usr/")
-        if node_path(link) not in tree and not is_left_out(link, apt)
+        for package in packages
+        for link, target in package.effects.links.items()
+        if is_missing_link(link, target, tree) and not link.startswith("/etc/") and not is_left_out(link, apt)
     }
+
+
+def _foreign_scripts(tree: Tree) -> dict[str, str]:
+    """Return the interpreter of each script that needs Perl, Python or Ruby, if the packages lack it."""
+    files = (each for each in tree.values() if each.kind == "file")
+    scripts = (each for each in files if each.mode & 0o111 or each.path.startswith("/usr/bin/"))
+    starts = {each.path: _FOREIGN_INTERPRETER.match(each.read(128)) for each in scripts}
+    needed = {path: start[1].decode() for path, start in starts.items() if start}
+    return {
+        path: interpreter for path, interpreter in needed.items() if f"/usr/bin/{interpreter}" not in tree
+    }
+
+
+def _commands(unit: Unit) -> set[str]:
+    return {node_path(word.lstrip("@-:+!")) for line in unit.command_lines() for word in words(line.value)}
+
+
+def _seeds(name: str, packages: Sequence[Package], tree: Tree) -> Iterator[str]:
+    """Yield an item of `files` that has the node copy what the scripts would copy to /var."""
+    pairs = [pair for package in packages for pair in package.effects.seeds.items() if pair[1] in tree]
+    plain = [(to, source) for to, source in pairs if re.fullmatch(r"[\w./+-]+", to + source, re.ASCII)]
+    if plain:
+        yield f"- to: /usr/lib/tmpfiles.d/{name}-first-files.conf"
+        yield "  text: |"
+    yield from (f"    C {to} - - - - {source}" for to, source in plain)
 
 
 def _users(packages: Sequence[Package], units: Sequence[Unit], tree: Tree, host: Host) -> Iterator[str]:
     """Yield an item for each account that a script creates or a unit names, unless the image has it."""
     users, groups = shipped_accounts(tree.values())
     accounts = [account for package in packages for account in package.effects.accounts]
+    configs = [*tree.values(), *(Entry(path=path) for each in packages for path in each.effects.copies)]
+    accounts += (Account(each.subject) for each in base_users(packages, configs))
     for kind, name, *_ in (account for unit in units for account in unit.accounts()):
         if name not in (host.accounts.users if kind == "user" else host.accounts.groups):
             accounts.append(Account(name, is_group=kind == "group"))
     for account in sorted(accounts, key=lambda account: account.is_group):
         if not is_account_name(account.name) or account.name in (groups if account.is_group else users):
             continue
-        keys = {"name": account.name, "home": account.home if is_literal(account.home or "") else None}
+        has_home = account.home != "/nonexistent" and is_literal(account.home or "")
+        keys = {"name": account.name, "home": account.home if has_home else None}
         keys["group"] = account.group if is_account_name(account.group or "") else None
         users.add(account.name)
         groups.add(keys["group"] or account.name)
         item = ", ".join(f"{key}: {scalar(value)}" for key, value in keys.items() if value)
+        if further := groups_of(account.name, packages):
+            item += f", groups: {listed(further)}"
+            groups.update(further)
         yield f"- {{{item}}}" + ("  # for its group" if account.is_group else "")
 
 
@@ -164,6 +214,13 @@ def _open_points(packages: Sequence[Package], apt: Apt, tree: Tree) -> Iterator[
         each.subject for each in unmet_dependencies(giving_files(packages, apt), apt, packages)
     ):
         yield f"list each of these dependencies under `packages` or `without`: {', '.join(lacking)}"
+    stanzas = [each.stanza for each in packages]
+    for first, *others in (
+        clause for each in stanzas if each.name in apt.packages for clause in each.depends
+    ):
+        is_library = names_library(first.name) and not _HOSTS_PACKAGES.fullmatch(first.name)
+        if is_library and not first_meeting([first, *others], stanzas):
+            yield f"no file links to the dependency {first.name}; if one loads it later, add it to `packages`"
     for package in with_scripts(packages, apt):
         for each in privileges_of(package, tree):
             key = "capabilities" if each.kind == "capability" else "modes"

@@ -204,7 +204,7 @@ def _place_commands(found: Placement, names: dict[str, str], prefix: str | None)
 def _place_companion(found: Placement, file: Entry, root: str, prefix: str) -> bool:
     """Place a file that lies in one of the usual folders, with its neighbours, and return whether it does."""
     path = file.path.removeprefix(root)
-    if not is_below(file.path, root or "/") or is_unused(path):
+    if not is_below(file.path, root) or is_unused(path):
         return False
     if companion := _COMPANION.match(path):
         # Under /usr, the programs have that path compiled in.

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sysextctl.builder.sources.apt.shell import commands_of
 
@@ -16,8 +16,11 @@ _VALUED_OPTIONS = {
     "groupadd": "-g --gid -K --root",
     "install": "-m --mode -o --owner -g --group",
     "mkdir": "-m --mode",
+    "usermod": "-d --home -s --shell -c --comment -g --gid -G -aG --groups -u --uid -l",
     "ucf": "-s --src-dir --sum-file --state-dir",
 }
+_CLASSES = {"u": 0o4700, "g": 0o2070, "o": 0o007}
+_RIGHTS = {"r": 0o444, "w": 0o222, "x": 0o111, "s": 0o6000}
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,19 @@ class Attributes:
     user: str | None = None
     group: str | None = None
     mode: int | None = None
+    change: str = ""  # a symbolic mode, like o-rwx
+    is_recursive: bool = False
+
+    def mode_after(self, before: int) -> int | None:
+        """Return the mode that a path gets which had this one, or None if it keeps it."""
+        if not self.change:
+            return self.mode
+        for who, sign, rights in re.findall("([ugoa]*)([-+=])([rwxXs]*)", self.change):
+            mask = sum(_CLASSES[each] for each in set("ugo" if "a" in who or not who else who))
+            letters = set(rights.replace("X", "x" if before & 0o111 else ""))
+            bits = mask & sum(_RIGHTS[each] for each in letters)
+            before = {"+": before | bits, "-": before & ~bits, "=": before & ~mask | bits}[sign]
+        return before
 
 
 @dataclass
@@ -45,9 +61,11 @@ class Effects:
     """Holds what the scripts of one package would do."""
 
     accounts: list[Account] = field(default_factory=list)
-    alternatives: dict[str, str] = field(default_factory=dict)  # each link's target
+    memberships: list[tuple[str, str]] = field(default_factory=list)  # each a user and a further group
+    links: dict[str, str] = field(default_factory=dict)  # the target of each alternative and other link
     capabilities: dict[str, str] = field(default_factory=dict)  # as for setcap, by path
     copies: dict[str, str] = field(default_factory=dict)  # where each config comes from; empty if written
+    seeds: dict[str, str] = field(default_factory=dict)  # the same for files that are copied to /var or /srv
     folders: list[str] = field(default_factory=list)
     attributes: list[Attributes] = field(default_factory=list)
     enabled: list[str] = field(default_factory=list)  # the units that a first installation enables
@@ -71,7 +89,9 @@ def _split(program: str, words: Sequence[str]) -> tuple[dict[str, str], list[str
     options, arguments = {}, []
     rest = iter(words)
     for word in rest:
-        if word.startswith("-"):
+        if word[:2] in valued and word not in valued and not word.startswith("--"):  # like -m0750
+            options[word[:2]] = word[2:]
+        elif word.startswith("-"):
             name, _, value = word.partition("=")
             options[name] = next(rest, "") if word in valued else value
         else:
@@ -85,13 +105,16 @@ def _apply(effects: Effects, program: str, words: Sequence[str]) -> None:
         return
     if program in ("adduser", "useradd", "addgroup", "groupadd"):
         _add_account(effects, program, options, arguments)
+    elif program == "usermod":
+        effects.memberships += _memberships(arguments[-1], options)
     elif program == "update-alternatives":
         for position, word in enumerate(words[:-3]):
             if word in ("--install", "--slave"):
-                effects.alternatives.setdefault(words[position + 1], words[position + 3])
-    elif program in ("deb-systemd-helper", "systemctl") and "--user" not in options:
-        effects.enabled += arguments[1:] if arguments[0] == "enable" else ()
-        effects.kept_off.update(arguments[1:] if arguments[0] == "debian-installed" else ())
+                effects.links.setdefault(words[position + 1], words[position + 3])
+    elif program == "ln":
+        _add_link(effects, options, arguments)
+    elif program in ("deb-systemd-helper", "systemctl"):
+        _add_units(effects, options, arguments)
     elif program == "setcap" and "-r" not in options:
         effects.capabilities.update(zip(arguments[1::2], arguments[::2], strict=False))
     elif program == "mkdir" or (program == "install" and "-d" in options):
@@ -103,10 +126,33 @@ def _apply(effects: Effects, program: str, words: Sequence[str]) -> None:
         effects.attributes += _changed_attributes(program, options, arguments)
 
 
+def _add_units(effects: Effects, options: dict[str, str], arguments: list[str]) -> None:
+    verb, *units = arguments
+    if verb == "enable" and "--user" not in options:
+        effects.enabled += units
+    elif verb == "debian-installed":
+        effects.kept_off.update(units)
+
+
+def _add_link(effects: Effects, options: dict[str, str], arguments: list[str]) -> None:
+    if len(arguments) == 2 and any(re.fullmatch("-[a-zA-Z]*s[a-zA-Z]*|--symbolic", each) for each in options):
+        target, link = arguments
+        link += posixpath.basename(target) if link.endswith("/") else ""
+        if link.startswith("/"):  # or it depends on a `cd`
+            whole = posixpath.join(posixpath.dirname(link), target)
+            effects.links.setdefault(posixpath.normpath(link), posixpath.normpath(whole))
+
+
+def _memberships(user: str, options: dict[str, str]) -> list[tuple[str, str]]:
+    return [(user, group) for group in (_option(options, "-G", "-aG", "--groups") or "").split(",") if group]
+
+
 def _add_account(effects: Effects, program: str, options: dict[str, str], arguments: list[str]) -> None:
     if program == "adduser" and len(arguments) == 2:  # this puts a user into a group
+        effects.memberships.append((arguments[0], arguments[1]))
         return
     name = arguments[-1]
+    effects.memberships += _memberships(name, options)
     if "group" in program or ("--group" in options and "--system" not in options):
         effects.accounts.append(Account(name, is_group=True))
         return
@@ -131,6 +177,8 @@ def _add_copy(effects: Effects, program: str, options: dict[str, str], arguments
         effects.copies[target] = effects.copies.get(target) or source
         if program == "install":
             effects.attributes.append(_from_options(target, options))
+    elif target.startswith(("/var/", "/srv/")) and source.startswith("/usr/"):
+        effects.seeds[target] = source
 
 
 def _changed_attributes(program: str, options: dict[str, str], arguments: list[str]) -> list[Attributes]:
@@ -138,11 +186,17 @@ def _changed_attributes(program: str, options: dict[str, str], arguments: list[s
     if program == "dpkg-statoverride" and "--add" in options and len(arguments) == 4:
         return [Attributes(arguments[3], first, arguments[1], _mode(arguments[2]))]
     if program == "chown":
-        user, colon, group = first.partition(":")
-        return [Attributes(path, user or None, group or (user if colon else None)) for path in paths]
-    if program == "chgrp":
-        return [Attributes(path, group=first) for path in paths]
-    return [Attributes(path, mode=_mode(first)) for path in paths] if program == "chmod" else []
+        user, colon, group = first.partition(":" if ":" in first else ".")
+        wish = Attributes("", user or None, group or (user if colon else None))
+    elif program == "chgrp":
+        wish = Attributes("", group=first)
+    elif program == "chmod":
+        is_symbolic = re.fullmatch("([ugoa]*[-+=][rwxXs]*,)+", f"{first},")
+        wish = Attributes("", mode=_mode(first), change=first if is_symbolic else "")
+    else:
+        return []
+    is_recursive = any(re.fullmatch("-[a-z]*R[a-z]*|--recursive", each) for each in options)
+    return [replace(wish, path=path, is_recursive=is_recursive) for path in paths]
 
 
 def _from_options(path: str, options: dict[str, str]) -> Attributes:
@@ -155,6 +209,4 @@ def _option(options: dict[str, str], *names: str) -> str | None:
 
 
 def _mode(text: str) -> int | None:
-    if symbolic := re.fullmatch(r"([ug])\+s", text):
-        return 0o4755 if symbolic[1] == "u" else 0o2755
     return int(text, 8) if re.fullmatch("0?[0-7]{3,4}", text) else None

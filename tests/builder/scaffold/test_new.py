@@ -122,6 +122,8 @@ def test_a_bad_download_writes_no_recipe(run, server, content, checksum, message
         ("1.10/node_exporter-1.10.2.linux-amd64.tar.gz", "1.10.2"),
         ("a_1.2.3_x86_64.tar.bz2", "1.2.3"),
         ("latest/a-x86_64", None),
+        ("0.9.1/A-0.9.1-ubuntu20.04_x86_64.tar.gz", "0.9.1"),
+        ("releases/download/v1.2/a-kernel-6.12.30.tar.gz", "1.2"),
     ],
 )
 def test_the_version_in_a_url(path, version):

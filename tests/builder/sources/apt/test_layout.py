@@ -119,3 +119,22 @@ def test_the_recipes_own_file_wins_and_exclude_takes_either_spelling(agent):
     files = agent.files()
     assert [path for path in files if "/bin/" in path] == ["/usr/bin/a3"]
     assert files["/usr/share/agent/text"][1] == b"own"
+
+
+def test_recursive_and_symbolic_rights_reach_each_path(agent):
+    files = {"usr/bin/agent": SCRIPT, "var/lib/agent/queue": FOLDER, "etc/agent/secret": b"x"}
+    script = """
+        chown -R agent.agent /var/lib/agent/
+        chmod -R o-rwx,g+w /var/lib/agent /etc/agent/secret
+        install -d -m0700 -oagent /var/log/agent
+    """
+    agent.publish(package("agent", files=files, postinst=script))
+    agent.recipe(users=[{"name": "agent"}])
+    agent.run("build", "--strict")
+    files = agent.files()
+    assert files["/usr/lib/tmpfiles.d/sysext-agent.conf"][1].decode().splitlines()[1:] == [
+        "d /var/lib/agent 0770 agent agent -",
+        "d /var/lib/agent/queue 0770 agent agent -",
+        "d /var/log/agent 0700 agent - -",
+    ]
+    assert files["/usr/share/sysext-defaults/agent/agent/secret"][0] == 0o660

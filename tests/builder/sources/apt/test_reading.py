@@ -83,3 +83,13 @@ WORDS = "for in do done if then elif else fi [ ] = ; $a a= ' > cp install -m cho
 @given(st.lists(st.sampled_from(WORDS.split(" ")), max_size=30))
 def test_any_text_is_read_and_only_configs_count_as_copies(words):
     assert all(path.startswith("/etc/") for path in read_scripts([" ".join(words)]).copies)
+
+
+@pytest.mark.parametrize("change", ["o-rwx", "u=rw,go=r", "a+X", "g+s,o=", "u+s", "a=r,u+w"])
+@pytest.mark.parametrize("before", [0o644, 0o755])
+def test_a_symbolic_mode_is_read_as_chmod_reads_it(tmp_path, change, before):
+    (file := tmp_path / "file").touch()
+    file.chmod(before)
+    subprocess.run(["chmod", change, file], check=True, timeout=60)
+    (wish,) = read_scripts([f"chmod {change} /etc/a"]).attributes
+    assert wish.mode_after(before) == file.stat().st_mode & 0o7777
