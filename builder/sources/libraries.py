@@ -1,5 +1,6 @@
 """Decides which shared libraries are left to the host, and finds the others among a source's members."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Collection, Mapping
@@ -48,7 +49,12 @@ def find_library(name: str, members: Mapping[str, Entry], arch: Arch) -> Entry |
 
 def native_elf(entry: Entry, arch: Arch) -> Elf | None:
     """Describe a file if it is a program or library for this architecture."""
+    elf = _elf(entry) if entry.kind == "file" and entry.size else None
+    return elf if elf and elf.machine == arch else None
+
+
+@functools.lru_cache(maxsize=512)  # each library is asked for when it is found, and again when it is followed
+def _elf(entry: Entry) -> Elf | None:
     with suppress(ElfError):  # the checks report a damaged file
-        if entry.kind == "file" and entry.size and (elf := read_elf(entry)) and elf.machine == arch:
-            return elf
+        return read_elf(entry)
     return None
