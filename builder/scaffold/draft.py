@@ -88,7 +88,7 @@ def draft(
     if not found:
         cause = f"its programs are for {abridged(sorted(machines))}, not for one of x86-64 and arm64"
         raise BuildError(cause, place=urls.redact(url), remedy="give the URL of another download")
-    if len(found) == 1 and (sibling := _unmarked_sibling(url, *found, cache, scratch)):
+    if len(found) == 1 and (sibling := _unmarked_sibling(url, min(found), cache, scratch)):
         found, naming = found | sibling, Naming(version, {})
     samples = {arch: _sample(*found[arch], arch, naming, checksums, cache) for arch in Arch if arch in found}
     placed = place(name, members, urls.file_name(url), naming)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from sysextctl.base.errors import InputError
 from sysextctl.builder.recipe.apt import Apt
 from sysextctl.builder.recipe.globs import matched_part
 from sysextctl.builder.recipe.model import Install
@@ -90,7 +91,10 @@ def with_scripts(packages: Sequence[Package], apt: Apt) -> list[Package]:
 
 
 def lay_out(packages: Sequence[Package], apt: Apt, extension: str) -> Layout:
-    """Return the packages' files at their places on a node, without the libraries of dependencies."""
+    """Return the packages' files at their places on a node, without the libraries of dependencies.
+
+    Raises InputError if two different files of the listed packages have one place.
+    """
 
     def place(path: str) -> str:
         path = node_path(path)
@@ -114,8 +118,19 @@ def lay_out(packages: Sequence[Package], apt: Apt, extension: str) -> Layout:
                 if place(target) != path and not is_left_out(target, apt):
                     files.setdefault(path, _link(member, path, place(target)))
             elif member.kind != "directory" or (member.path not in parents and path.count("/") > 2):
-                files.setdefault(path, replace(member, path=path))
+                first = files.setdefault(path, replace(member, path=path))
+                if package.name in apt.packages:
+                    _require_same(first, member, apt)
     return Layout(list(files.values()), folders, empty)
+
+
+def _require_same(first: Entry, other: Entry, apt: Apt) -> None:
+    if first.kind == other.kind == "file" and first.sha256 != other.sha256:
+        raise InputError(
+            f"two different files would be {first.path}: {first.origin}, and {other.origin}",
+            place=apt.place.at("packages"),
+            remedy="list only one of two packages that conflict, or leave one of the files out with `exclude`",
+        )
 
 
 def copyright_files(packages: Sequence[Package], apt: Apt, extension: str) -> Iterator[Entry]:

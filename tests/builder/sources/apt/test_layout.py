@@ -138,3 +138,15 @@ def test_recursive_and_symbolic_rights_reach_each_path(agent):
         "d /var/log/agent 0700 agent - -",
     ]
     assert files["/usr/share/sysext-defaults/agent/agent/secret"][0] == 0o660
+
+
+def test_two_files_for_one_place_are_refused(agent):
+    agent.publish(
+        package("agent", files={"usr/bin/agent": SCRIPT}),
+        package("agent2", files={"usr/sbin/agent": SCRIPT + b"# another\n"}),
+    )
+    agent.recipe({"packages": ["agent", "agent2"]})
+    assert "usr/bin/agent of agent, and usr/sbin/agent of agent2" in agent.refusal(status=2)
+    agent.recipe({"packages": ["agent", "agent2", "agent"], "exclude": ["usr/sbin/agent"]})
+    agent.run("build", "--strict")
+    assert agent.files()["/usr/bin/agent"][1] == SCRIPT
