@@ -26,7 +26,7 @@ from sysextctl.builder.sources.apt.layout import (
     with_scripts,
 )
 from sysextctl.builder.sources.apt.package import Package, joined
-from sysextctl.builder.sources.apt.scripts import Attributes
+from sysextctl.builder.sources.apt.scripts import Attributes, Effects
 from sysextctl.builder.sources.apt.shell import is_literal
 from sysextctl.builder.sources.layers import followed
 from sysextctl.image.paths import is_below
@@ -154,17 +154,22 @@ def implied_by(installations: Sequence[Installation], entries: Sequence[Entry], 
         made = {_normal(path) for each in effects for path in each.folders if is_literal(path)}
         own = _own_folders({*layout.folders, *made} - configs, installation.apt)
         implied.folders += _folders_to_make(own, made, layout)
-        modes = dict.fromkeys(own, 0o755) | dict.fromkeys(configs, 0o644) | layout.folders
-        modes |= {each.path: each.mode for each in layout.files}
-        wishes = (wish for each in effects for wish in each.attributes)
-        for wish in _for_each_path(wishes, {path: modes[path] for path in sorted({*own, *configs})}):
+        for wish in _for_each_path(effects, _first_modes(layout, own, configs)):
             implied.grant(_possible(wish, accounts), configs, own)
     return implied
 
 
-def _for_each_path(wishes: Iterable[Attributes], modes: dict[str, int]) -> Iterator[Attributes]:
-    """Yield the wishes one path at a time, and with plain modes. `modes` keeps each path's mode."""
-    for wish in wishes:
+def _first_modes(layout: Layout, folders: Collection[str], configs: Collection[str]) -> dict[str, int]:
+    """Return the mode of each of these paths before any script has run."""
+    packed = layout.folders | {each.path: each.mode for each in layout.files}
+    return {
+        path: packed.get(path, 0o644 if path in configs else 0o755) for path in sorted({*folders, *configs})
+    }
+
+
+def _for_each_path(effects: Iterable[Effects], modes: dict[str, int]) -> Iterator[Attributes]:
+    """Yield the scripts' wishes one path at a time, with plain modes, which it keeps in `modes`."""
+    for wish in (wish for each in effects for wish in each.attributes):
         top = _normal(wish.path)
         for path in [each for each in modes if (is_below(each, top) if wish.is_recursive else each == top)]:
             mode = wish.mode_after(modes[path])

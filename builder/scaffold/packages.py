@@ -63,19 +63,13 @@ def draft_packages(name: str, apt: Apt, upstream: Upstream, scratch: Path) -> Dr
     units = {unit.name: unit for unit in read_units(tree).values() if unit.path}
     started = [unit for unit in _enabled(scripted, units) if _stays_active(unit)]
     idle = _idle(units, started)
+    running = [unit for unit in units.values() if unit.name not in idle]
     links = _links(scripted, tree, apt)
     covering = [path for path in links if resolve(host.lookup, path).entry]
-    running = [unit for unit in units.values() if unit.name not in idle]
-    scripts = _foreign_scripts(tree)
-    vital = {path: unit.name for unit in running for path in sorted(_commands(unit)) if path in scripts}
+    useless, vital = _judged_scripts(tree, running)
     excluded = dict.fromkeys(idle, "nothing would start it")
-    excluded |= dict.fromkeys(covering, "a link that would cover the node's own file")
-    excluded |= {path: f"nodes have no {needed}" for path, needed in scripts.items() if path not in vital}
-    open_points = [
-        f"{unit} runs {path}, and nodes have no {scripts[path]}: exclude it, and change the unit with `edits`"
-        for path, unit in vital.items()
-    ]
-    open_points += _open_points(packages, apt, tree)
+    excluded |= dict.fromkeys(covering, "a link that would cover the node's own file") | useless
+    open_points = [*vital, *_open_points(packages, apt, tree)]
     lines = [
         f"name: {scalar(name)}",
         f"description: {scalar(first.summary or f'What {name} does')}",
@@ -150,6 +144,17 @@ def _links(packages: Sequence[Package], tree: Tree, apt: Apt) -> dict[str, str]:
     }
 
 
+def _judged_scripts(tree: Tree, units: Sequence[Unit]) -> tuple[dict[str, str], list[str]]:
+    """Return why each script is left out that no node can run, and a note for each that a unit needs."""
+    scripts = _foreign_scripts(tree)
+    vital = {path: unit.name for unit in units for path in sorted(_commands(unit)) if path in scripts}
+    notes = [
+        f"{unit} runs {path}, and nodes have no {scripts[path]}: exclude it, and change the unit with `edits`"
+        for path, unit in vital.items()
+    ]
+    return {path: f"nodes have no {needed}" for path, needed in scripts.items() if path not in vital}, notes
+
+
 def _foreign_scripts(tree: Tree) -> dict[str, str]:
     """Return the interpreter of each script that needs Perl, Python or Ruby, if the packages lack it."""
     files = (each for each in tree.values() if each.kind == "file")
@@ -178,25 +183,29 @@ def _seeds(name: str, packages: Sequence[Package], tree: Tree) -> Iterator[str]:
 def _users(packages: Sequence[Package], units: Sequence[Unit], tree: Tree, host: Host) -> Iterator[str]:
     """Yield an item for each account that a script creates or a unit names, unless the image has it."""
     users, groups = shipped_accounts(tree.values())
-    accounts = [account for package in packages for account in package.effects.accounts]
-    configs = [*tree.values(), *(Entry(path=path) for each in packages for path in each.effects.copies)]
-    accounts += (Account(each.subject) for each in base_users(packages, configs))
-    for kind, name, *_ in (account for unit in units for account in unit.accounts()):
-        if name not in (host.accounts.users if kind == "user" else host.accounts.groups):
-            accounts.append(Account(name, is_group=kind == "group"))
-    for account in sorted(accounts, key=lambda account: account.is_group):
+    for account in sorted(_accounts(packages, units, tree, host), key=lambda account: account.is_group):
         if not is_account_name(account.name) or account.name in (groups if account.is_group else users):
             continue
-        has_home = account.home != "/nonexistent" and is_literal(account.home or "")
-        keys = {"name": account.name, "home": account.home if has_home else None}
-        keys["group"] = account.group if is_account_name(account.group or "") else None
+        home = account.home if account.home != "/nonexistent" and is_literal(account.home or "") else None
+        group = account.group if is_account_name(account.group or "") else None
+        further = groups_of(account.name, packages)
         users.add(account.name)
-        groups.add(keys["group"] or account.name)
+        groups.update([group or account.name, *further])
+        keys = {"name": account.name, "home": home, "group": group}
         item = ", ".join(f"{key}: {scalar(value)}" for key, value in keys.items() if value)
-        if further := groups_of(account.name, packages):
-            item += f", groups: {listed(further)}"
-            groups.update(further)
+        item += f", groups: {listed(further)}" if further else ""
         yield f"- {{{item}}}" + ("  # for its group" if account.is_group else "")
+
+
+def _accounts(
+    packages: Sequence[Package], units: Sequence[Unit], tree: Tree, host: Host
+) -> Iterator[Account]:
+    yield from (account for package in packages for account in package.effects.accounts)
+    configs = [*tree.values(), *(Entry(path=path) for each in packages for path in each.effects.copies)]
+    yield from (Account(each.subject) for each in base_users(packages, configs))
+    for kind, name, *_ in (account for unit in units for account in unit.accounts()):
+        if name not in (host.accounts.users if kind == "user" else host.accounts.groups):
+            yield Account(name, is_group=kind == "group")
 
 
 def _awaited_files(started: Sequence[Unit], packages: Sequence[Package], tree: Tree) -> Iterator[str]:

@@ -129,7 +129,7 @@ def _require_same(first: Entry, other: Entry, apt: Apt) -> None:
         raise InputError(
             f"two different files would be {first.path}: {first.origin}, and {other.origin}",
             place=apt.place.at("packages"),
-            remedy="list only one of two packages that conflict, or leave one of the files out with `exclude`",
+            remedy="list only one of two packages that conflict, or leave one file out with `exclude`",
         )
 
 

@@ -68,7 +68,10 @@ def pin_packages(location: Location, upstream: Upstream) -> Downloads:
 
 
 def used_packages(location: Location, upstream: Upstream, scratch: Path) -> dict[Stanza, Package]:
-    """Return what `pin_packages` pins, unpacked in `scratch`, by its stanza in the index. It raises alike."""
+    """Return what `pin_packages` pins, unpacked in `scratch`, by its stanza in the index.
+
+    Raises InputError, BuildError, DownloadError or VerificationError, as that does.
+    """
     pool = _pool(location, upstream)
 
     def fetch(stanza: Stanza) -> Package:
