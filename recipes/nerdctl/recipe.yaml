@@ -38,4 +38,4 @@ files:
 defaults: [{path: /etc/nerdctl/nerdctl.toml, if: {cni: true}}]
 probes:
   - {name: version, exec: [nerdctl, --version], expect: "${{version}}"}
-  - {name: containerd, exec: [nerdctl, images], expect: REPOSITORY}
+  - {name: containerd, exec: [nerdctl, images], expect: IMAGE}

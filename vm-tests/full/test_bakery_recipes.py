@@ -80,6 +80,7 @@ CONFIGURE = """
 echo 'CILIUM_INSTALL_ARGS="--set a=b"' > /etc/default/new && mv /etc/default/new /etc/default/cilium
 touch /etc/coder.d/coder{,-workspace-proxy}.env /etc/dataplaneapi/dataplaneapi.yml /etc/default/rke2-agent
 """
+WAITING = ("cilium", "coder", "consul", "dataplaneapi", "nebula", "nomad", "rke2-agent", "vault")
 STARTED = [
     "coder coder server",
     "coder coder workspace-proxy server",
@@ -139,8 +140,7 @@ def test_real_programs_pass_their_probes_and_every_unit_starts(boot, workshop, m
     with boot(workshop.render(), workshop.out, memory=4096) as node:
         node.sh("ldconfig -X /usr/lib64")  # which Flatcar's loader searches by itself, and Debian's does not
         failed = failures(node, [(command(probe), probe.expect or "") for probe in probes])
-        waiting = "systemctl is-active cilium coder consul dataplaneapi nebula nomad rke2-agent vault"
-        assert set(node.run(waiting).output.split()) == {"inactive"}
+        assert set(node.run(["systemctl", "is-active", *WAITING]).output.split()) == {"inactive"}
 
         node.sh(CERTIFY)
         node.sh(CONFIGURE)
@@ -152,4 +152,11 @@ def test_real_programs_pass_their_probes_and_every_unit_starts(boot, workshop, m
         node.sh("systemctl restart cilium")  # which must not install it again
         started = node.sh("journalctl --identifier=recorder --output=cat")
         assert sorted(line.strip() for line in started.splitlines()) == STARTED
+        node.assert_no_unit_failed()
+
+        node.reboot()
+        for unit in (*WAITING, "crio", "falco-modern-bpf", "nats", "ollama", "wasmcloud"):
+            node.wait_for(["systemctl", "is-active", unit])
+        assert "cilium" not in node.sh("journalctl --boot --identifier=recorder --output=cat")
+        node.wait_for("curl -fsS http://127.0.0.1:8500/v1/kv/key?raw | grep kept")
         node.assert_no_unit_failed()
