@@ -36,6 +36,7 @@ from sysextctl.builder.sources.upstream import Upstream
 from sysextctl.hosts.host import Host
 from sysextctl.hosts.profile import DEFAULT_HOST, load_profile
 from sysextctl.image.paths import resolve
+from sysextctl.image.systemd.lines import text_of
 from sysextctl.image.tree import Entry, Tree
 from sysextctl.image.unit_files import TRUE, Unit, read_units, template_of, words
 
@@ -121,7 +122,9 @@ def _stays_active(unit: Unit) -> bool:
 
 def _idle(units: Mapping[str, Unit], started: Sequence[Unit]) -> list[str]:
     """Return the units that are meant to be enabled, and that neither are started nor follow one that is."""
-    reached = list(started)
+    if not started:  # the build then warns of each, and the author chooses
+        return []
+    reached = [*started, *(unit for unit in units.values() if "@." in unit.name)]
     for unit in reached:
         named = unit.names("Unit", "Wants", "Requires", "BindsTo", "Upholds", "OnFailure", "OnSuccess")
         for name, _ in named + unit.triggered() + unit.names("Service", "Sockets"):
@@ -130,7 +133,7 @@ def _idle(units: Mapping[str, Unit], started: Sequence[Unit]) -> list[str]:
     return [
         unit.name
         for unit in units.values()
-        if unit not in reached and "@." not in unit.name and unit.all("Install", "WantedBy", "RequiredBy")
+        if unit not in reached and unit.all("Install", "WantedBy", "RequiredBy")
     ]
 
 
@@ -145,12 +148,15 @@ def _links(packages: Sequence[Package], tree: Tree, apt: Apt) -> dict[str, str]:
 
 
 def _judged_scripts(tree: Tree, units: Sequence[Unit]) -> tuple[dict[str, str], list[str]]:
-    """Return why each script is left out that no node can run, and a note for each that a unit needs."""
+    """Return why each script is left out that no node can run, and a note for each that is in use."""
     scripts = _foreign_scripts(tree)
-    vital = {path: unit.name for unit in units for path in sorted(_commands(unit)) if path in scripts}
+    callers = {unit.name: _commands(unit) for unit in units}
+    for config in (each for each in tree.values() if each.kind == "file" and each.path.startswith("/etc/")):
+        callers[config.path] = set(re.findall(r"/usr/[\w./+-]+", re.sub("#.*", "", text_of(config))))
+    vital = {path: caller for caller, paths in callers.items() for path in sorted(paths) if path in scripts}
     notes = [
-        f"{unit} runs {path}, and nodes have no {scripts[path]}: exclude it, and change the unit with `edits`"
-        for path, unit in vital.items()
+        f"{caller} runs {path}, and nodes have no {scripts[path]}: exclude it, and use `edits` to do without"
+        for path, caller in vital.items()
     ]
     return {path: f"nodes have no {needed}" for path, needed in scripts.items() if path not in vital}, notes
 

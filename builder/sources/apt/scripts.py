@@ -69,7 +69,7 @@ class Effects:
     folders: list[str] = field(default_factory=list)
     attributes: list[Attributes] = field(default_factory=list)
     enabled: list[str] = field(default_factory=list)  # the units that a first installation enables
-    kept_off: set[str] = field(default_factory=set)  # those that it enables only if they were before
+    upgrading: set[str] = field(default_factory=set)  # those whose next `enable` is only for an upgrade
 
 
 def read_scripts(scripts: Iterable[str]) -> Effects:
@@ -79,7 +79,6 @@ def read_scripts(scripts: Iterable[str]) -> Effects:
         for program, *words in commands_of(script):
             _apply(effects, posixpath.basename(program), words)
     effects.accounts = list(dict.fromkeys(effects.accounts))
-    effects.enabled = [unit for unit in effects.enabled if unit not in effects.kept_off]
     return effects
 
 
@@ -129,9 +128,10 @@ def _apply(effects: Effects, program: str, words: Sequence[str]) -> None:
 def _add_units(effects: Effects, options: dict[str, str], arguments: list[str]) -> None:
     verb, *units = arguments
     if verb == "enable" and "--user" not in options:
-        effects.enabled += units
+        effects.enabled += (unit for unit in units if unit not in effects.upgrading)
+        effects.upgrading.difference_update(units)
     elif verb == "debian-installed":
-        effects.kept_off.update(units)
+        effects.upgrading.update(units)
 
 
 def _add_link(effects: Effects, options: dict[str, str], arguments: list[str]) -> None:
