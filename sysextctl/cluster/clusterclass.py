@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from sysextctl.base import yaml_writer
 from sysextctl.base.errors import InputError
 from sysextctl.base.yaml_writer import Code
-from sysextctl.cluster import actions, azure, azure_class, gotemplate, sizes
+from sysextctl.cluster import actions, azure, azure_class, gotemplate, script_variable, sizes
 from sysextctl.cluster.azure import Json
 from sysextctl.cluster.findings import Finding
 from sysextctl.cluster.gotemplate import Case, Inputs
@@ -31,6 +31,7 @@ _THEIR_ARCH = (
 )
 # In an earlier render's guard: its list, and the pool that its failure names two lines on.
 _KNOWN_CASES = re.compile(r"\$known := list (.*)(?:\n.*\n.*; the pool (\S+) has )?")
+_DELETE = "delete it if an earlier render wrote it"
 _AZURE_HEADING = """\
 A ClusterClass for Azure's vanilla Flatcar images, with Kubernetes as a verified system extension.
 Written by `sysextctl render clusterclass`, for `clusterctl generate yaml --from THIS-FILE`.
@@ -46,7 +47,8 @@ def fragment(offer: Offer, api: azure.Api) -> str:
     """Return the variables and patches to paste into a class. Raises InputError for a wrong project."""
     patches = [patch for slot in usual_slots(api) for patch in _patches(offer, slot, _OUR_ARCH, "")]
     offer.fleet.findings.report("the patches")
-    spec = {"variables": [_variable(offer), *_pool_variables(offer)], "patches": patches}
+    variables = [_variable(offer), *_pool_variables(offer), *script_variable.declarations(patches)]
+    spec = {"variables": variables, "patches": patches}
     return yaml_writer.dump_all([{"spec": spec}], _FRAGMENT_HEADING)
 
 
@@ -77,7 +79,7 @@ def add_to_class(template: Template, offer: Offer) -> str:
         *(each.of_kind("ClusterClass") for each in (theirs, target)), strict=True
     ):
         with findings.collecting():
-            additions = _additions(cluster_class, theirs, offer)
+            additions = _additions(cluster_class, theirs, offer, template.text)
             editor, steps = editors.open(edited, cluster_class.node.place.at("spec"))
             for key, entries in additions.items():
                 editor.add((*steps, "spec", key), entries)
@@ -85,8 +87,10 @@ def add_to_class(template: Template, offer: Offer) -> str:
     return editors.text
 
 
-def _additions(cluster_class: Object, template: Template, offer: Offer) -> dict[str, list[Json]]:
-    """Return the variables and the patches to add to one class."""
+def _additions(
+    cluster_class: Object, template: Template, offer: Offer, earlier: str
+) -> dict[str, list[Json]]:
+    """Return the variables and the patches to add to one class. `earlier` has our last additions too."""
     fleet = offer.fleet
     slots = slots_of(cluster_class, template, fleet.findings)
     fleet.findings.add(_doubts(cluster_class, offer))
@@ -96,11 +100,15 @@ def _additions(cluster_class: Object, template: Template, offer: Offer) -> dict[
     for name in (variable["name"] for variable in variables if variable["name"] in theirs):
         cause = f"the class has its own variable {name}, and ours of that name chooses the pool"
         raise InputError(cause, place=theirs[name].place, remedy="rename it")
+    if script_variable.NAME in theirs:
+        cause, remedy = f"a variable is already named {script_variable.NAME}", _DELETE
+        raise InputError(cause, place=theirs[script_variable.NAME].place, remedy=remedy)
     patches: list[Json] = []
     for slot in compress(slots, fleet.select([slot.bootstrap for slot in slots])):
         with fleet.findings.collecting():
             patches += _patches(offer, slot, _THEIR_ARCH if has_own else _OUR_ARCH, template.provider)
-    _check_class(cluster_class, patches, fleet)
+    variables += script_variable.declarations(patches, earlier)
+    _check_class(cluster_class, variables, patches, fleet)
     return ({"variables": variables} if variables else {}) | {"patches": patches}
 
 
@@ -173,7 +181,8 @@ def _pool_patches(offer: PoolOffer, slot: Slot, arch: str, provider: str) -> Ite
         strict = not parent or text_at(parent, "strict") == "true"
         steps.append(_add(f"{slot.spec_path}/ignition", value={"containerLinuxConfig": {"strict": strict}}))
 
-    template = actions.carried(gotemplate.fold(configs, inputs) or "", slot.declarations)
+    short = {case: script_variable.shortened(config) for case, config in configs.items()}
+    template = actions.carried(gotemplate.fold(short, inputs) or "", slot.declarations)
     if template and len(template) <= sizes.PATCH_TEMPLATE:
         yield _patch(slot, "", slot.condition, [*steps, _add(path, valueFrom={"template": Code(template)})])
         return
@@ -185,10 +194,12 @@ def _pool_patches(offer: PoolOffer, slot: Slot, arch: str, provider: str) -> Ite
     yield _patch(slot, "", slot.condition, steps)
     for case, config in configs.items():
         step = _add(path, value=Code(config))
-        if COMPUTED in config:
-            template = actions.carried(gotemplate.single(config), slot.declarations)
-            sizes.check_limit("the template of our patch", len(template), sizes.PATCH_TEMPLATE, place)
-            step = _add(path, valueFrom={"template": Code(template)})
+        if COMPUTED in short[case]:
+            template = actions.carried(gotemplate.single(short[case]), slot.declarations)
+            if COMPUTED in config:  # only a template can run the class's own actions
+                sizes.check_limit("the template of our patch", len(template), sizes.PATCH_TEMPLATE, place)
+            if len(template) <= sizes.PATCH_TEMPLATE:
+                step = _add(path, valueFrom={"template": Code(template)})
         condition = gotemplate.selects(case, inputs, slot.condition)
         _check_condition(condition, slot)
         yield _patch(slot, f"-{case.version}-{case.arch}", condition, [step])
@@ -212,14 +223,16 @@ def _patch(slot: Slot, suffix: str, condition: str, steps: list[Json]) -> Json:
     return patch | {"definitions": [{"selector": slot.selector, "jsonPatches": steps}]}
 
 
-def _check_class(cluster_class: Object, patches: Sequence[Mapping[str, Any]], fleet: Fleet) -> None:
+def _check_class(
+    cluster_class: Object, variables: Sequence[Json], patches: Sequence[Json], fleet: Fleet
+) -> None:
     place, theirs = cluster_class.node.place, items_at(cluster_class.node, "spec", "patches")
     ours = {patch["name"] for patch in patches}
     for patch in theirs:
         if text_at(patch, "name") in ours:
             cause = f"a patch is already named {text_at(patch, 'name')}"
-            raise InputError(cause, place=patch.place, remedy="delete it if an earlier render wrote it")
-    size = len(json.dumps([patches, cluster_class.node.to_python()]))
+            raise InputError(cause, place=patch.place, remedy=_DELETE)
+    size = len(json.dumps([variables, patches, cluster_class.node.to_python()]))
     if size > sizes.OBJECT_BYTES or len(patches) + len(theirs) > sizes.PATCHES:
         cause = f"{cluster_class.label} would have {size:,} bytes, more than can be stored"
         raise InputError(cause, place=place, remedy="offer fewer versions, with --kubernetes")

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from sysextctl.node.parts.updates import program_url
 from tests.cluster.clusterctl import generate
 from tests.cluster.reading import (
     EXAMPLES,
     one,
+    snippet_with,
 )
 
 POOLS = (EXAMPLES / "pool-class.yaml").read_text()
@@ -18,11 +20,30 @@ def into(rig, text, *options, status=0):
     return rig.run("render", "clusterclass", "--into", "class.yaml", *options, status=status)
 
 
-def test_signatures_fit_in_one_patch_for_each_kind_of_machine_but_updates_need_plain_values(rig):
-    for updates in ("off", "patch"):
-        rig.project({"updates": updates}, '{kubernetes: ["1.35", "1.36"], containerd: 2.3.4}')
-        text = into(rig, POOLS, "--pin", "signature").stdout
-        assert ("enabledIf" in text) == (updates == "patch")
+def variables_of(text):
+    return {each["name"]: each for each in one(generate(text), "ClusterClass")["spec"]["variables"]}
+
+
+def test_signatures_and_updates_fit_in_one_patch_for_each_kind_of_machine(rig):
+    rig.project({"updates": "patch"}, '{kubernetes: ["1.35", "1.36"], containerd: 2.3.4}')
+    text = into(rig, POOLS, "--pin", "signature").stdout
+    assert "enabledIf" not in text
+    assert text.count(program_url()) == 2  # the variable's default, and its only allowed value
+
+    rig.project()  # its Clusters still hold the variable
+    text = into(rig, text).stdout
+    assert "sysextctlScripts" in variables_of(text) and program_url() not in text
+    assert "sysextctlScripts" not in into(rig, POOLS).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("padding", "copies"), [(3_000, 2), (11_000, 18)])
+def test_a_patch_for_each_version_has_the_program_only_if_it_cannot_be_a_template(rig, padding, copies):
+    Path("a.yaml").write_text(snippet_with("x" * padding))
+    extensions = '{kubernetes: ["1.35", "1.36"], containerd: {version: 2.3.4, architectures: [arm64]}}'
+    rig.project({"updates": "patch", "snippets": {"all": ["a.yaml"]}}, extensions)
+    text = into(rig, POOLS).stdout
+    assert "enabledIf" in text and text.count(program_url()) == copies
 
 
 def test_a_class_keeps_its_text_and_its_own_architecture_variable(rig):
@@ -65,6 +86,10 @@ REFUSALS = [
     (
         POOLS.replace("spec:\n      format: ignition", "spec:\n      verbosity: 1"),
         ":53: KubeadmConfigTemplate pools is not for",
+    ),
+    (
+        POOLS.replace("  workers:\n", "  variables: [{name: sysextctlScripts}]\n  workers:\n"),
+        ":20: a variable is already named sysextctlScripts",
     ),
     ("kind: Cluster\n", ": the file has no ClusterClass"),
 ]

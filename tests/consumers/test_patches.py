@@ -1,10 +1,13 @@
 """What the topology controller makes of our patches, in classes of each shape."""
 
 import itertools
+import re
 from pathlib import Path
 
 import pytest
+import yaml
 
+from sysextctl.node.parts.updates import PROGRAM, program_url
 from tests.cluster.pools import of_pool, with_pools
 from tests.cluster.reading import (
     EXAMPLES,
@@ -18,7 +21,19 @@ from tests.cluster.reading import (
     one,
     snippet_with,
 )
-from tests.cluster.shapes import FLATCAR, IGNITION, UBUNTU, cluster_class, into, masking, named_lines, patch
+from tests.cluster.shapes import (
+    FLATCAR,
+    IGNITION,
+    UBUNTU,
+    cluster_class,
+    into,
+    made,
+    masking,
+    named_lines,
+    patch,
+)
+from tests.consumers.management import RefusedError
+from tests.consumers.provider import CLUSTER
 from tests.consumers.topology import Topology
 
 POOLS = (EXAMPLES / "pool-class.yaml").read_text()
@@ -45,7 +60,7 @@ def test_every_kind_of_machine_gets_its_own_version_and_architecture(rig, topolo
     rig.project(node, '{kubernetes: ["1.35", "1.36"], containerd: 2.3.4}')
     text = into_pools(rig, "--pin", pin)
     assert into_pools(rig, "--pin", pin, text=text) == text
-    assert ("enabledIf" in text) == bool(padding or updates == "patch")  # either overfills a template
+    assert ("enabledIf" in text) == bool(padding)
     objects = topology.generate(text)
     for version, arch in itertools.product(("v1.35.8", "v1.36.4"), ("x86-64", "arm64")):
         cluster = topology.patch(objects, version, architecture=arch)
@@ -62,7 +77,33 @@ def test_signatures_with_updates(rig, topology):
     assert beyond(pool, meant(rig, "1.36.4", pin="signature")) == {"locksmithd.service", *ORDERING}
 
 
+def test_a_cluster_follows_its_class_to_another_program_and_cannot_choose_one(rig, topology, cloud):
+    rig.project({"updates": "patch"})
+    text = into_pools(rig)
+    key = re.search(r'url: "{{ .sysextctlScripts.(\w+) }}', text)[1]
+    later = text.replace(key, "hlater").replace(program_url(), "data:,later")
+    rig.project()
+
+    def has_program(url):
+        listed = cloud.all("KubeadmControlPlane")
+        return listed and entries(config_of(listed[0])).get(PROGRAM, {}).get("contents") == (
+            url and {"remote": {"url": url, "compression": "gzip"}}
+        )
+
+    cloud.apply_class(topology.clusterctl.yaml(text), "pools")
+    shape = {"classRef": {"name": "pools"}, "version": "v1.36.4"}
+    own = {"variables": [{"name": "sysextctlScripts", "value": {key: "data:,own"}}]}
+    with pytest.raises(RefusedError, match="Unsupported value"):
+        cloud.apply(yaml.safe_dump(made("Cluster", {"topology": shape | own}, CLUSTER)))
+    cloud.apply(yaml.safe_dump(made("Cluster", {"topology": shape}, CLUSTER)))
+    cloud.until(lambda: has_program(program_url()), "program")
+    for release, url in ((later, "data:,later"), (text, program_url()), (into_pools(rig, text=text), None)):
+        cloud.apply_class(topology.clusterctl.yaml(release), "pools")
+        cloud.until(lambda url=url: has_program(url), "change of the program")
+
+
 def test_the_patches_alone_fit_any_class(rig, topology):
+    rig.project({"updates": "patch"})
     (fragment,) = topology.generate(rig.run("render", "clusterclass", "--kubernetes", "1.37.0").stdout)
     objects = topology.generate(POOLS)
     one(objects, "ClusterClass")["spec"] |= fragment["spec"]
@@ -89,9 +130,14 @@ def test_an_extension_for_one_architecture(rig, topology):
         assert ("/etc/extensions/containerd.raw" in entries(config)) == has_containerd
 
 
-@pytest.mark.parametrize("padding", [0, 8_100], ids=["one patch", "a patch for each version"])
-def test_an_optional_flatcar_patch_keeps_its_content_and_its_condition(rig, topology, padding):
-    rig.snippets(snippet_with("x" * padding + "x"))
+@pytest.mark.parametrize(
+    ("padding", "updates"),
+    [(0, "off"), (8_100, "off"), (0, "patch")],
+    ids=["one patch", "a patch for each version", "updates"],
+)
+def test_an_optional_flatcar_patch_keeps_its_content_and_its_condition(rig, topology, padding, updates):
+    Path("a.yaml").write_text(snippet_with("x" * padding + "x"))
+    rig.project({"updates": updates, "snippets": {"all": ["a.yaml"]}})
     switch = patch("flatcar", "", "{{ $on := .flatcar }}{{ eq $on `${ON:=yes}` }}", template=FLATCAR)
     result = into(rig, cluster_class({"worker": UBUNTU}, switch))
     assert result.stdout.count("- name: sysextctl-machineDeployment") == (3 if padding else 1)

@@ -4,6 +4,7 @@ A sysupdate transfer tells the program which files to follow, so `systemd-sysupd
 """
 
 import shlex
+from functools import cache
 
 from sysextctl.base import versions
 from sysextctl.base.errors import InputError, Place
@@ -90,8 +91,14 @@ def update_config(plan: NodePlan) -> NodeConfig:
     )
 
 
+@cache
+def program_url() -> str:
+    """Return the gzipped program as a data: URL, as every config with updates has it."""
+    return data_url(gzipped("sysextctl-node.sh"))
+
+
 def _program(place: Place) -> File:
-    contents = Resource(source=data_url(gzipped("sysextctl-node.sh")), compression="gzip", place=place)
+    contents = Resource(source=program_url(), compression="gzip", place=place)
     return File(path=PROGRAM, overwrite=True, mode=0o755, contents=contents, place=place)
 
 
