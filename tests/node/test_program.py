@@ -83,6 +83,45 @@ def test_a_pre_release_updates_to_its_release_and_an_unlisted_version_never_goes
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("label", ["1.0.2-rc.1", "1.0.2beta1"])
+def test_a_pruned_pre_release_still_updates_to_its_release(store, provision, label):
+    store.add(label)
+    node = provision(f"{{agent: {label}}}")
+    index = store.indexes["agent"]
+    store.publish(index.with_pruned(map(Pruned.of, index.images)))
+    take(store, node, "1.0.2")
+
+
+@pytest.mark.slow
+def test_a_rollback_rejects_the_running_image_as_well_as_a_pending_one(store, provision):
+    node = provision()
+    take(store, node, "1.0.1")
+    store.add("1.0.2")
+    node.run("update")
+    node.run("rollback", "agent", "", status=1)  # as from a script with an unset variable
+    node.run("rollback", "agent", "1.0.0")
+    store.add("1.0.3")
+    node.run("update")
+    store.withdraw("1.0.3")
+    node.run("update")
+    assert (node.linked(), node.status()["rejected"]) == ("1.0.0", ["1.0.1", "1.0.2"])
+
+
+@pytest.mark.slow
+def test_a_rejected_image_that_is_withdrawn_no_longer_holds_back_a_lower_fix(store, provision):
+    node = provision()
+    take(store, node, "1.0.1")
+    node.run("rollback", "agent")
+    node.reboot()
+    store.add("1.0.0-r1")
+    node.run("update")
+    assert node.linked() == "1.0.0"
+    store.withdraw("1.0.1")
+    node.run("update")
+    assert node.linked() == "1.0.0-r1"
+
+
+@pytest.mark.slow
 def test_five_updates_without_a_reboot_keep_the_running_image(store, provision):
     node = provision()
     for patch in range(1, 6):

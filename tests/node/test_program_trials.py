@@ -48,6 +48,15 @@ def test_an_image_that_does_not_merge_is_left_but_not_before_its_boot(store, nod
 
 
 @pytest.mark.slow
+def test_a_refused_reboot_fails_the_service_and_is_left_to_kured(store, node):
+    store.add("1.0.1")
+    node.run("update")
+    node.machine.program("bin/systemctl", "exit 1")
+    node.reboot(merges=False, status=1)
+    assert (node.linked(), node.asks_for_reboot()) == ("1.0.0", True)
+
+
+@pytest.mark.slow
 def test_without_the_setting_there_is_no_trial(store, provision):
     node = provision()
     node.unit(UNIT, ActiveState="failed")

@@ -98,10 +98,11 @@ move() {
   say "the next boot runs $1"
 }
 
-# Rejects the linked version, and links this one. If it is killed between the two, the next update does the rest.
+# Rejects the linked and the running version, and links this one. If it is killed between the two, the next
+# update does the rest.
 go_back() {
   put rolledBackFrom $next
-  put rejected $(printf '%s\n' $rejected $next | sort -uV | grep -vxF $1)
+  put rejected $(printf '%s\n' $rejected $next $running | sort -uV | grep -vxF $1)
   move $1
 }
 
@@ -147,17 +148,16 @@ check_store() {
 listed() { versions $(jq -r "(.pruned[]?, .images[]) | select(.architecture == \"$arch\" and $1).file" index.json); }
 
 # Sets $newest to the newest sound version, and $newer to the same if it is ahead of the node. A version that
-# the node has left by choice is not ahead, and neither is one below that.
+# the node has left by choice is not ahead, and neither is one below that while the store offers it.
 choose() {
   # Pruned images have no size. Other minors do not count, though a node that was moved in place has known some.
   order=$(listed ".size and (.file | startswith(\"${stream%-r}\"))")
-  has "$next" $order || order=$(printf '%s\n' $order $next | sort -V)
+  # A ~ makes sort put a pre-release before its release.
+  has "$next" $order || order=$(printf '%s\n' $order $next |
+    sed -E 's/^[0-9.]*[0-9]/&~/;s/~($|\+|-r?[0-9])/\1/' | sort -V | tr -d '~')
   for v in $order; do
-    if has $v $recalled; then
-      continue
-    elif has $v $offered && ! has $v $rejected; then
-      newest=$v newer=$v
-    fi
+    has $v $offered $next && ! has $v $recalled || continue
+    has $v $offered && ! has $v $rejected && newest=$v newer=$v
     has $v $next $rejected $good && newer=
   done
 }
@@ -293,7 +293,7 @@ boot() {
 
 rollback() {
   v=${1#v}
-  if [ "$1" ]; then
+  if (($#)); then
     has "$v" $(on_disk) && ! has $v $next $recalled || die "$v is not on disk, is recalled or is next; see status"
   else
     fallback || die "has no good image; see status"
@@ -357,7 +357,7 @@ announce() {
 act() {
   [ "${2:-$name}" = $name ] || return 0
   usable $running && ! untried $running && approve
-  $1 "$3"
+  $1 "${@:3}"
 }
 
 # --- The command line
@@ -378,5 +378,5 @@ trap announce EXIT
 # A trial takes minutes, and the metrics should not be missing meanwhile.
 [ $1 = boot ] && announce
 each act "$@"
-[ $1 = boot ] && [ -e $run/reboot ] && rm $run/reboot && systemctl reboot
+[ $1 = boot ] && [ -e $run/reboot ] && rm $run/reboot && { systemctl reboot || exit; }
 exit $failed
