@@ -17,7 +17,7 @@ from sysextctl.node.parts.updates import program_url
 from sysextctl.node.scripts import embed
 
 NAME = "sysextctlScripts"
-_LONG_LINE = 300
+_LONG_LINE = 100
 
 
 @cache
