@@ -1,4 +1,4 @@
-# How far each bundled recipe has been tried. `sysextctl list` shows it, and docs/bundled.md tells more.
+# How far each bundled recipe has been tried. `sysextctl list` shows it, and docs/reference/bundled.md tells more.
 
 # Its real programs have passed its probes in a stand-in guest.
 probed: [

@@ -1,4 +1,4 @@
-"""Writes and follows handovers, in which a key signs the keyring that succeeds it (docs/signing.md).
+"""Writes and follows handovers, in which a key signs the keyring that succeeds it (docs/guides/signing.md).
 
 Signing a manifest with both the old and the new key cannot serve instead: gpg, and so systemd-sysupdate,
 fails if any one signature is by a key that it lacks.

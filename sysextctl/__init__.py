@@ -1,4 +1,4 @@
-"""Build, sign, test and publish systemd system extensions. docs/api.md describes this API.
+"""Build, sign, test and publish systemd system extensions. docs/reference/api.md describes this API.
 
 Only the names exported here are public. Each is imported at its first use, so that start-up stays quick.
 """

@@ -1,4 +1,4 @@
-"""The source keeps to the conventions in docs/architecture.md that no linter checks."""
+"""The source keeps to the conventions in docs/internals/architecture.md that no linter checks."""
 
 import ast
 import os

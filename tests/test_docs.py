@@ -12,7 +12,7 @@ import yaml
 import sysextctl
 from tests.support.recipes import ROOT, write_recipe
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
 
 
 def prose(page):
@@ -36,11 +36,11 @@ def test_every_link_leads_somewhere():
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [page for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_api_page_names_every_function_and_its_example_runs():
-    page = (ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     functions = [name for name in sysextctl.__all__ if inspect.isfunction(getattr(sysextctl, name))]
     assert [name for name in functions if f"`{name}`" not in page] == []
     write_recipe("files: [{to: /usr/share/agent/a, text: a}]")

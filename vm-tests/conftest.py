@@ -1,4 +1,4 @@
-"""Fixtures for tests that boot a guest. docs/testing.md tells how to run them.
+"""Fixtures for tests that boot a guest. docs/internals/stand-ins.md tells how to run them.
 
     def test_something(boot, workshop):
         workshop.recipe("hello", files={"/usr/bin/hello": "#!/bin/sh\\necho hi"})

@@ -1,4 +1,4 @@
-"""Defines a source's `apt:` key, which names packages of a Debian archive. See docs/debian.md."""
+"""Defines a source's `apt:` key, which names packages of a Debian archive. See docs/guides/debian.md."""
 
 import re
 from typing import Annotated

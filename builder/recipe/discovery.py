@@ -1,4 +1,4 @@
-"""Defines a recipe's `versions:` key. docs/updating.md is the reference."""
+"""Defines a recipe's `versions:` key. docs/guides/updating.md is the reference."""
 
 import re
 from typing import Annotated

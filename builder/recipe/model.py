@@ -1,4 +1,4 @@
-"""Defines what a recipe.yaml may say. docs/recipes.md is the reference."""
+"""Defines what a recipe.yaml may say. docs/reference/recipes.md is the reference."""
 
 from typing import Annotated, Literal
 

@@ -1,5 +1,5 @@
 # Takes a change to sysext.yaml, sysext.lock or a recipe to a signed, tested, published release.
-# Copy it to .gitlab-ci.yml, and images.yml to .gitlab/images.yml. docs/release-from-ci.md lists the rest.
+# Copy it to .gitlab-ci.yml, and images.yml to .gitlab/images.yml. docs/guides/release-from-ci.md lists the rest.
 
 variables:
   STORE: s3://example-bucket/extensions

@@ -1,5 +1,5 @@
 # Takes a change to sysext.yaml, sysext.lock or a recipe to a signed, tested, published release.
-# Copy it to .github/workflows/release.yml. docs/release-from-ci.md lists what the repository needs.
+# Copy it to .github/workflows/release.yml. docs/guides/release-from-ci.md lists what the repository needs.
 name: Release
 
 on:

@@ -1,4 +1,4 @@
-"""Sets bounds on untrusted input, each far above real use. docs/limits.md lists them."""
+"""Sets bounds on untrusted input, each far above real use. docs/reference/limits.md lists them."""
 
 KIB = 1024
 MIB = 1024 * KIB

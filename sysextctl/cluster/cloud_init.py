@@ -159,7 +159,7 @@ def _value_for(expression: str, provider: str) -> str:
     """Return where a Flatcar machine finds what cloud-init's expression stands for."""
     is_name = "hostname" in expression
     if provider in _METADATA and (is_name or re.search("instance.id|uuid", expression)):
-        return f"${_METADATA[provider][not is_name]} from /run/metadata/flatcar (see docs/clusters.md)"
+        return f"${_METADATA[provider][not is_name]} from /run/metadata/flatcar (see docs/guides/clusters.md)"
     if provider == "Azure" and is_name:
         return "the computer name from Azure's metadata, as `render capi --provider azure` does"
-    return f"the {'host name' if is_name else 'value'} from the provider's metadata (see docs/clusters.md)"
+    return f"the {'host name' if is_name else 'value'} from the provider's metadata (see docs/guides/clusters.md)"

@@ -1,4 +1,4 @@
-"""Defines what a sysext.yaml may say. docs/project.md is the reference."""
+"""Defines what a sysext.yaml may say. docs/reference/project.md is the reference."""
 
 from collections.abc import Sequence
 from pathlib import Path

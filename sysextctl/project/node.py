@@ -1,4 +1,4 @@
-"""Defines the `node:` section of the project file. docs/nodes.md is the reference."""
+"""Defines the `node:` section of the project file. docs/guides/nodes.md is the reference."""
 
 import re
 from typing import Annotated, Any, Literal

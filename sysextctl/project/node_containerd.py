@@ -1,4 +1,4 @@
-"""Defines `node.containerd`, which follows Gardener's criConfig.containerd. See docs/containerd.md."""
+"""Defines `node.containerd`, which follows Gardener's criConfig.containerd. See docs/guides/containerd.md."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Defines the `pools:` section of the project file. docs/fleet.md is the reference."""
+"""Defines the `pools:` section of the project file. docs/guides/fleet.md is the reference."""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""Defines the `test:` section of the project file. docs/testing.md is the reference."""
+"""Defines the `test:` section of the project file. docs/guides/testing.md is the reference."""
 
 from typing import Annotated
 

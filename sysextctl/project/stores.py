@@ -1,4 +1,4 @@
-"""Defines the `stores:` section of the project file. docs/stores.md is the reference."""
+"""Defines the `stores:` section of the project file. docs/reference/stores.md is the reference."""
 
 from typing import Annotated
 

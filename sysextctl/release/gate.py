@@ -1,4 +1,4 @@
-"""Holds the checks that come before any signature, whichever command makes it (docs/signing.md).
+"""Holds the checks that come before any signature, whichever command makes it (docs/guides/signing.md).
 
 The key is one that nodes trust, the files match the index, each verity certificate is ours, and no published
 bytes change.

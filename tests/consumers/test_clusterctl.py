@@ -42,5 +42,5 @@ def test_the_flavor_requires_just_the_variables_that_the_manual_sets(rig, cluste
     required = str(refusal.value).partition("[")[2].partition("]")[0].split(", ")
     given_by_flags = {"CLUSTER_NAME", "WORKER_MACHINE_COUNT"}
     assert set(required) == VARIABLES.keys() - given_by_flags | {"KUBERNETES_VERSION"}
-    manual = (Path(__file__).parents[2] / "docs/clusters.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/clusters.md").read_text()
     assert [name for name in required if f" {name}=" not in manual] == ["KUBERNETES_VERSION"]

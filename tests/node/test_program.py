@@ -369,7 +369,7 @@ def test_the_manual_has_every_metric_and_alerts_on_no_other(provision):
     node = provision()
     node.run("boot")
     written = {re.match(r"sysextctl_(\w+)", key)[1] for key in node.metrics()}
-    manual = (Path(__file__).parents[2] / "docs/recovery.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/recovery.md").read_text()
     assert set(re.findall(r"`((?:extension|update)_\w+)`", manual)) == written
     assert set() < set(re.findall(r"expr: .*sysextctl_(\w+)", manual)) <= written
 

@@ -113,7 +113,7 @@ def test_every_command_signs_with_it(keys, run, monkeypatch):
 
 @pytest.mark.slow
 def test_the_manuals_example_works(hsm, project, monkeypatch):
-    section = (ROOT / "docs/signing.md").read_text().partition("### Keys in a KMS or HSM")[2]
+    section = (ROOT / "docs/guides/signing.md").read_text().partition("### Keys in a KMS or HSM")[2]
     script = (
         section.split("```")[1]
         .removeprefix("sh")

@@ -6,6 +6,6 @@ keyring: keys/openpgp.gpg
 extensions:
   node-exporter: "1.9"
 node:
-  # `updates: patch` would take most of the 16 KiB of user data that AWS allows: see docs/nodes.md.
+  # `updates: patch` would take most of the 16 KiB of user data that AWS allows: see docs/guides/nodes.md.
   snippets:
     worker: [../bbr/bbr.yaml]

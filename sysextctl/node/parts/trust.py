@@ -1,6 +1,6 @@
 """Sets what a node trusts: verity certificates, the signed-only policy, and keys learnt from the store.
 
-docs/signing.md describes each.
+docs/guides/signing.md describes each.
 """
 
 from sysextctl.base.errors import InputError

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Brings the node's keyring and verity certificates up to date from one extension's folder in the store.
-# fetch.sh and sysextctl-node run it. docs/signing.md describes key handovers.
+# fetch.sh and sysextctl-node run it. docs/guides/signing.md describes key handovers.
 #
 # Usage: keys.sh URL CA NAME
 #   URL   The store.

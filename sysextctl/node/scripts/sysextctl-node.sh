@@ -1,6 +1,6 @@
 #!/bin/bash
 # Updates a node's system extensions, and takes them back. It is /opt/bin/sysextctl-node on a node with
-# `updates: patch`. docs/recovery.md is its manual.
+# `updates: patch`. docs/guides/recovery.md is its manual.
 #
 # It may be killed between any two commands. So each change is one rename, and is on the disk before anything
 # depends on it. It needs bash, coreutils, grep, sed, flock, curl, gpg and jq, which may lack regular expressions.

@@ -146,7 +146,7 @@ def test_every_bundled_recipe_is_built_by_a_test_and_describes_itself():
 
 def test_list_and_the_docs_agree_on_how_far_each_has_been_tried(run):
     row = r"(?m)^\| `([\w-]+)` \|.*\| (probed|partly probed|layout only)\b[^|]*\|$"
-    documented = dict(re.findall(row, (ROOT / "docs/bundled.md").read_text()))
+    documented = dict(re.findall(row, (ROOT / "docs/reference/bundled.md").read_text()))
     listed = json.loads(run("list", "--json").stdout)["recipes"]
     assert {recipe["name"]: recipe["tried"] for recipe in listed} == documented
     assert re.search(r"(?m)^wasmtime .* layout only ", run("list").stdout)

@@ -42,7 +42,7 @@ def test_it_builds_from_upstreams_layout_and_passes_the_checks(name, run, server
 
 
 def test_each_has_a_row_in_the_docs():
-    rows = re.findall(r"^\| \[?`([\w-]+)`", (ROOT / "docs/bundled.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| \[?`([\w-]+)`", (ROOT / "docs/reference/bundled.md").read_text(), re.MULTILINE)
     assert set(Catalog([]).names()) <= set(rows)
 
 
