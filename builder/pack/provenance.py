@@ -1,4 +1,4 @@
-"""Writes an in-toto statement of SLSA provenance for an image. docs/reference/provenance.md defines its build type.
+"""Writes an in-toto statement of SLSA provenance for an image, as docs/reference/provenance.md defines it.
 
 It holds no time, host or path, so it is as reproducible as the image.
 """

@@ -1,4 +1,4 @@
-"""Defines a source's `signature:` key, which names who signs it. docs/reference/provenance.md is the reference."""
+"""Defines a source's `signature:` key, which names who signs it. See docs/reference/provenance.md."""
 
 import re
 from collections.abc import Mapping

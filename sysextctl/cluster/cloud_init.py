@@ -162,4 +162,5 @@ def _value_for(expression: str, provider: str) -> str:
         return f"${_METADATA[provider][not is_name]} from /run/metadata/flatcar (see docs/guides/clusters.md)"
     if provider == "Azure" and is_name:
         return "the computer name from Azure's metadata, as `render capi --provider azure` does"
-    return f"the {'host name' if is_name else 'value'} from the provider's metadata (see docs/guides/clusters.md)"
+    wanted = "host name" if is_name else "value"
+    return f"the {wanted} from the provider's metadata (see docs/guides/clusters.md)"

@@ -1,4 +1,4 @@
-"""Models index.json, which holds the facts about every image of one extension (see docs/reference/formats.md)."""
+"""Models index.json, which describes every image of one extension (see docs/reference/formats.md)."""
 
 import time
 from collections.abc import Iterable

@@ -273,7 +273,9 @@ def test_rule(judge, listing, host, verdict, broken, near_miss):
 def test_every_rule_is_tried_and_documented():
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     assert [name for name in RULES if not re.search(rf"[\"' \[]{name}[\"'\]]", tests)] == []
-    rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \|", (ROOT / "docs/reference/checks.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| `([a-z-]+)` \| (error|warning) \|", (ROOT / "docs/reference/checks.md").read_text(), re.M
+    )
     assert dict(rows) == {rule.id: rule.severity for rule in RULES.values()}
 
 
