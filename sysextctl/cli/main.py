@@ -14,38 +14,42 @@ from sysextctl.base.about import VERSION
 from sysextctl.base.errors import SysextError, did_you_mean
 from sysextctl.cli.output import OutputError, examples, guard_stdout, print_failure
 
-# Each is `NAME_command` in the module named here. The help lists them in this order.
-COMMANDS = {
-    "init": "project",
-    "new": "new",
-    "list": "project",
-    "versions": "updates",
-    "outdated": "updates",
-    "lock": "build",
-    "build": "build",
-    "keygen": "keys",
-    "retire-keys": "keys",
-    "sign": "keys",
-    "verify": "verify",
-    "check": "check",
-    "inspect": "contents",
-    "diff": "contents",
-    "find": "contents",
-    "rebuild": "rebuild",
-    "render": "render_cluster",  # which adds to the group in render.py
-    "test": "test",
-    "boot": "boot",
-    "matrix": "publishing",
-    "publish": "publishing",
-    "promote": "publishing",
-    "ls": "stores",
-    "withdraw": "publishing",
-    "republish": "publishing",
-    "prune": "stores",
-    "cache": "cache",
-    "schema": "project",
-    "completion": "completion",
+# The commands by job, in the order of the help. Each is `NAME_command` in the module named here.
+JOBS = {
+    "Describe what to build": {
+        "init": "project",
+        "new": "new",
+        "list": "project",
+        "versions": "updates",
+        "outdated": "updates",
+        "lock": "build",
+    },
+    "Build and sign": {"build": "build", "keygen": "keys", "sign": "keys", "retire-keys": "keys"},
+    "Examine images": {
+        "verify": "verify",
+        "check": "check",
+        "inspect": "contents",
+        "diff": "contents",
+        "find": "contents",
+        "rebuild": "rebuild",
+    },
+    "Configure and boot nodes": {
+        "render": "render_cluster",  # which adds to the group in render.py
+        "test": "test",
+        "boot": "boot",
+    },
+    "Publish and keep stores": {
+        "matrix": "publishing",
+        "publish": "publishing",
+        "promote": "publishing",
+        "ls": "stores",
+        "withdraw": "publishing",
+        "republish": "publishing",
+        "prune": "stores",
+    },
+    "Look after your set-up": {"cache": "cache", "schema": "project", "completion": "completion"},
 }
+COMMANDS = {name: module for commands in JOBS.values() for name, module in commands.items()}
 
 _INTERRUPTED = 130
 _SYSTEM_REMEDIES = {
@@ -56,6 +60,12 @@ _SYSTEM_REMEDIES = {
 }
 
 
+def _load(name: str) -> click.Command:
+    module = import_module(f"sysextctl.cli.{COMMANDS[name]}")
+    command: click.Command = getattr(module, f"{name.replace('-', '_')}_command")
+    return command
+
+
 class _Commands(click.Group):
     """Imports a subcommand's module only when it is asked for."""
 
@@ -63,15 +73,21 @@ class _Commands(click.Group):
         """Return the names of the commands, in the order of the help."""
         return list(COMMANDS)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the commands' summaries, with a heading for each job."""
+        width = max(map(len, COMMANDS))
+        room = formatter.width - width - 6  # as click leaves for a summary
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(n.ljust(width), _load(n).get_short_help_str(room)) for n in names])
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """Import and return a command, or fail with the closest name."""
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"no such command '{cmd_name}'; {did_you_mean(cmd_name, COMMANDS)}")
-        module = import_module(f"sysextctl.cli.{COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
-        return command
+        return _load(cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         """Run the command. If it fails, print the error and exit with its status."""

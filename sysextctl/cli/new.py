@@ -23,7 +23,7 @@ from sysextctl.cli.output import examples, print_json
 @click.option("--url", metavar="URL", help="One release's download, for either architecture.")
 @click.option("--version", metavar="VERSION", help="That release's version.  [default: found in the URL]")
 @click.option("--checksums", metavar="URL", help="Its checksum file.  [default: looked for beside it]")
-@click.option("--apt", metavar="PACKAGE", multiple=True, help="A package of Debian's. May be repeated.")
+@click.option("--apt", metavar="PACKAGE", multiple=True, help="A package of Debian's; repeatable.")
 @click.option("--suite", metavar="CODENAME", help="The release of Debian to take it from.  [default: trixie]")
 @with_settings("file", "recipes", "cache", "mirrors", "ca_file")
 @json_option

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -28,8 +29,16 @@ def test_every_command_has_examples(run, path):
 
 @pytest.mark.parametrize("group", [(), ("render",), ("cache",)])
 def test_no_summary_is_cut_short_at_80_columns(run, group):
-    summaries = run(*group, "--help", terminal_width=78).stdout.partition("Commands:")[2]
+    summaries = run(*group, "--help", terminal_width=78).stdout.partition("Options:")[2]
+    assert summaries
     assert [line for line in summaries.splitlines() if line.endswith("...")] == []
+
+
+def test_help_lists_each_command_once_under_its_job(run):
+    sections = re.findall(r"(?m)^(\w.*):\n((?:  \w.*\n)+)", run("--help").stdout)
+    listed = {job: [line.split()[0] for line in lines.splitlines()] for job, lines in sections}
+    assert listed["Configure and boot nodes"] == ["render", "test", "boot"]
+    assert [name for names in listed.values() for name in names] == cli.list_commands(click.Context(cli))
 
 
 def test_help_imports_nothing_heavy():
