@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/build/tools/bin:$(if $(VENV),$(abspath $(VENV))/bin:)$(
 RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
 
 .DEFAULT_GOAL := help
-.PHONY: help venv upstream-schemas lint test slow-test coverage publish-test cluster-test go-tools demo demo-test vm-test vm-test-full bench fuzz schemas clean
+.PHONY: help venv upstream-schemas lint test slow-test coverage publish-test cluster-test go-tools demo demo-test vm-test vm-test-full bench fuzz schemas cli-reference clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
@@ -56,6 +56,9 @@ fuzz: tools-test ## Fuzz the parsers, 20 s each; ARGS="tar zips --seconds 600" s
 
 schemas: venv ## Write the JSON Schemas in docs/schemas/ from the models
 	for kind in recipe project; do $(RUN) sysextctl schema $$kind >docs/schemas/$$kind.schema.json; done
+
+cli-reference: venv ## Write docs/reference/cli.md from the parsers
+	$(RUN) scripts.cli_reference
 
 clean: ## Remove what the targets made, except the virtualenv and the download cache
 	rm -rf build dist
