@@ -10,13 +10,8 @@ import pytest
 import yaml
 
 import sysextctl
+from tests.support.manual import PAGES, prose
 from tests.support.recipes import ROOT, write_recipe
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
-
-
-def prose(page):
-    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
 
 
 def anchors(page):

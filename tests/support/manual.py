@@ -1,0 +1,12 @@
+"""The pages of the manual."""
+
+import re
+
+from tests.support.recipes import ROOT
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
+
+
+def prose(page):
+    """A page without its blocks of code."""
+    return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text())
