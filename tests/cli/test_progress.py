@@ -8,15 +8,11 @@ import sys
 from scripts.packages import ROOT
 
 PROGRAM = """
-import sys, threading, time
+import sys, time
 import click
 from sysextctl.base.tasks import parallel
 from sysextctl.cli.output import stderr_progress
-
-class Watch:
-    def find_spec(self, name, path, target=None):
-        if threading.current_thread() is not threading.main_thread():
-            print(name)
+from tests.support.watch_imports import watch
 
 def work(number):
     with progress.task(f"task {number} \\N{SNOWMAN}") as advance:
@@ -28,7 +24,7 @@ def work(number):
 with click.Context(click.Command("any")):
     progress = stderr_progress()
     assert "rich" not in sys.modules
-    sys.meta_path.insert(0, Watch())
+    watch()
     parallel(work, range(2))
 """
 

@@ -1,28 +1,28 @@
 """Slow libraries are loaded only when they are needed, and never by a worker thread."""
 
+import os
 import subprocess
 import sys
 
+from tests.support.recipes import ROOT
+
 PROGRAM = """
-import sys, threading
+import sys
 from sysextctl.api.publishing import publish_images
 from sysextctl.api.verify import verify
 from sysextctl.base.tasks import parallel
 from sysextctl.net.web import Client
-
-class Watch:
-    def find_spec(self, name, path=None, target=None):
-        if threading.current_thread() is not threading.main_thread():
-            print(name)
+from tests.support.watch_imports import watch
 
 assert not {"requests", "urllib3", "ssl", "boto3", "cryptography"} & set(sys.modules)
-sys.meta_path.insert(0, Watch())
+watch()
 """
 
 
 def imported_by_workers(statement, *arguments):
     command = [sys.executable, "-c", PROGRAM + statement, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
 

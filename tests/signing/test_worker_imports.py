@@ -11,7 +11,7 @@ import sysextctl
 from sysextctl.signing.folder import generate_keys
 
 PROGRAM = """
-import sys, threading
+import sys
 from pathlib import Path
 from sysextctl.base.files import decode_text
 from sysextctl.base.tasks import parallel
@@ -50,12 +50,8 @@ def others():
 if sys.argv[1] == "certificate":
     from sysextctl.signing import pkcs7
 
-class Watcher:
-    def find_spec(self, name, path, target=None):
-        if threading.current_thread() is not threading.main_thread():
-            print(name)
-
-sys.meta_path.insert(0, Watcher())
+from tests.support.watch_imports import watch
+watch()
 parallel(lambda name: globals()[name](), sys.argv[1:])
 """
 

@@ -5,23 +5,30 @@ import sys
 import threading
 from pathlib import Path
 
-SOUGHT = []
-
 
 class Watcher:
+    def __init__(self, report):
+        self.report = report
+
     def find_spec(self, name, path=None, target=None):
         if threading.current_thread() is not threading.main_thread():
-            SOUGHT.append(name)
+            self.report(name)
 
 
-def report():
-    # A library may look for an optional module at every call. That is no import.
-    Path("worker-imports").write_text(" ".join(name for name in SOUGHT if name in sys.modules))
+def watch(report=print):
+    """Report each module that a thread other than the main one looks for from now on."""
+    sys.meta_path.insert(0, Watcher(report))
 
 
-sys.meta_path.insert(0, Watcher())
-atexit.register(report)
+if __name__ == "__main__":
+    sought = []
+    watch(sought.append)
 
-from sysextctl.cli.main import main  # noqa: E402
+    @atexit.register
+    def write():
+        # A library may look for an optional module at every call. That is no import.
+        Path("worker-imports").write_text(" ".join(name for name in sought if name in sys.modules))
 
-main()
+    from sysextctl.cli.main import main
+
+    main()
