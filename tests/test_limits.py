@@ -17,7 +17,7 @@ ANY_DIGEST = "0" * 64
 def huge(path):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with open(path, "wb") as file:
-        file.truncate(4 * limits.GIB)
+        file.truncate(CAP + limits.MIB)  # so that reading it whole would fail
 
 
 def endless(handler):
