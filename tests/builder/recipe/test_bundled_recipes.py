@@ -47,10 +47,12 @@ def test_each_has_a_row_in_the_docs():
 
 
 def test_no_code_that_builds_names_a_recipe():
-    """builder/checks may: one rule is about upstream's table of Kubernetes and containerd versions."""
+    """The checks may, for the Kubernetes version table, and so may `new`, for Docker's plugins."""
     named = re.compile("|".join(f"[\"']{re.escape(name)}[\"']" for name in Catalog([]).names()))
     modules = [
-        path for path in (ROOT / "builder").rglob("*.py") if "checks" not in path.relative_to(ROOT).parts
+        path
+        for path in (ROOT / "builder").rglob("*.py")
+        if {"checks", "scaffold"}.isdisjoint(path.relative_to(ROOT).parts)
     ]
     # All else is searched too, so that code stays covered wherever it moves. Node configs may name recipes.
     exempt = {"builder", "node", "cluster"}

@@ -178,7 +178,10 @@ def test_a_digest_of_one_version_does_not_pass_for_another(run, server, earlier)
         run("build", "agent@1.0.0")
     if earlier == "cached":
         LOCK.unlink()
-    assert "is that of another file" in run("build", "agent@1.0.0", "agent@2.0.0", status=1).stderr
+    error = run("build", "agent@1.0.0", "agent@2.0.0", status=1).stderr
+    assert "/2.0.0/agent: digest mismatch" in error
+    if earlier != "together":  # where either download may end first
+        assert "is that of another file" in error
     assert list(Path().glob("dist/agent/*2.0.0*")) == []
     server.add("/2.0.0/agent", SCRIPT)
     run("build", "agent@2.0.0")
