@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import debian, payloads, pools, stores
+from benchmarks.floor import unavoidable_work
 from benchmarks.measure import Series, Timing, in_turns, opens_any, peak_memory
 from benchmarks.rig import Rig, empty, images
 from examples.demo import mirror
@@ -20,6 +21,8 @@ FILES = 5_000
 VERSIONS = 50
 MANY_IMAGES = 2_000
 OPEN_FILES = 1_024
+COMPRESSIONS = ("zstd:3", "zstd:9", "zstd:15", "zstd:19", "gzip", "xz")
+NEEDS_ROOT = "not measured: mounting needs root"
 SHORT_RUNS = 3  # What takes a fraction of a second is noisy and cheap: it runs this many times as often.
 
 FIRST_START = """
@@ -47,6 +50,16 @@ def plain(rig: Rig) -> Iterator[Result]:
     our_size, their_size = rig.image.stat().st_size, rig.baseline_image("plain").stat().st_size
     found = f"{our_size / MB:.1f} MB against {their_size / MB:.1f} MB"
     yield Result("Image against plain's", "no larger", found, our_size <= their_size)
+
+
+def floor(rig: Rig) -> Iterator[Result]:
+    ours, theirs = rig.against_plain
+    work, count = unavoidable_work(rig), len(os.sched_getaffinity(0))
+    seconds = sum(work.values()) / count
+    parts = ", ".join(f"{name} {cpu:.2f}" for name, cpu in work.items())
+    yield Result(f"The floor on {count} cores", "", f"{seconds:.2f} s, from CPU seconds of {parts}", None)
+    found = f"{ours.seconds / seconds:.1f} and {theirs.seconds / seconds:.1f} times"
+    yield Result("Cold build and plain against the floor", "", found, None)
 
 
 def steps(rig: Rig) -> Iterator[Result]:
@@ -224,14 +237,7 @@ def debian_packages(rig: Rig) -> Iterator[Result]:
     yield _within_two_seconds("Building both from the lock and a warm cache", found.building)
 
 
-def start(rig: Rig) -> Iterator[Result]:
-    measure, target = "First `kubelet --version` from the mounted image", "faster than from plain's"
-    if os.geteuid():
-        yield Result(measure, target, "not measured: mounting needs root", None)
-        return
-    if not rig.baseline_image("plain").exists():
-        rig.baseline("plain")
-
+def _first_starts(rig: Rig, *files: Path) -> list[Series]:
     def first_start(image: Path) -> Timing:
         os.sync()
         with image.open("rb") as file:  # As after a boot, none of it is in memory.
@@ -240,13 +246,35 @@ def start(rig: Rig) -> Iterator[Result]:
         before, after = run("unshare", "--mount", *script, env={"LC_ALL": "C"}).split()
         return Timing(float(after) - float(before), cpu_seconds=0)
 
-    both = (rig.image, rig.baseline_image("plain"))
-    ours, theirs = in_turns(rig.runs * SHORT_RUNS, *(partial(first_start, image) for image in both))
+    return in_turns(rig.runs * SHORT_RUNS, *(partial(first_start, image) for image in files))
+
+
+def start(rig: Rig) -> Iterator[Result]:
+    measure, target = "First `kubelet --version` from the mounted image", "faster than from plain's"
+    if os.geteuid():
+        yield Result(measure, target, NEEDS_ROOT, None)
+        return
+    if not rig.baseline_image("plain").exists():
+        rig.baseline("plain")
+    ours, theirs = _first_starts(rig, rig.image, rig.baseline_image("plain"))
     yield Result(measure, target, f"{ours} against {theirs}", ours.seconds < theirs.seconds)
+
+
+def compressions(rig: Rig) -> Iterator[Result]:
+    """Build once with each setting, as the strong ones take minutes."""
+    for setting in COMPRESSIONS:
+        project = rig.project("compression", mirror.kubernetes())
+        project.write_text(f"compression: '{setting}'\n{project.read_text()}")
+        build = rig.cold_build(project)
+        (image,) = images(project.parent)
+        first_start = NEEDS_ROOT if os.geteuid() else _first_starts(rig, image)[0]
+        found = f"{image.stat().st_size / MB:.1f} MB; build {build.seconds:.1f} s; first start {first_start}"
+        yield Result(f"Kubernetes with `compression: {setting}`", "", found, None)
 
 
 ROWS: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "plain": plain,
+    "floor": floor,
     "steps": steps,
     "tuned": tuned,
     "unchanged": unchanged,
@@ -261,4 +289,5 @@ ROWS: dict[str, Callable[[Rig], Iterator[Result]]] = {
     "stores": large_stores,
     "debian": debian_packages,
     "start": start,
+    "compression": compressions,
 }
