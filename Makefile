@@ -8,7 +8,7 @@ export PATH := $(CURDIR)/build/tools/bin:$(if $(VENV),$(abspath $(VENV))/bin:)$(
 RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
 
 .DEFAULT_GOAL := help
-.PHONY: help venv upstream-schemas lint test slow-test coverage publish-test cluster-test go-tools demo demo-test vm-test vm-test-full bench fuzz schemas cli-reference clean
+.PHONY: help venv upstream-schemas lint test slow-test coverage publish-test cluster-test go-tools demo demo-test vm-test vm-test-full bench fuzz schemas cli-reference docs clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
@@ -59,6 +59,9 @@ schemas: venv ## Write the JSON Schemas in docs/schemas/ from the models
 
 cli-reference: venv ## Write docs/reference/cli.md from the parsers
 	$(RUN) scripts.cli_reference
+
+docs: venv ## Build the manual as a site in build/site/
+	$(RUN) mkdocs build --strict
 
 clean: ## Remove what the targets made, except the virtualenv and the download cache
 	rm -rf build dist

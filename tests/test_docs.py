@@ -29,9 +29,10 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT)})" not in readme] == []
+@pytest.mark.parametrize(("listing", "form"), [("docs/README.md", "]({})"), ("mkdocs.yml", " {}\n")])
+def test_the_index_and_the_sites_menu_list_every_page(listing, form):
+    pages = {str(page.relative_to(ROOT / "docs")) for page in ROOT.glob("docs/**/*.md")} - {"README.md"}
+    assert {page for page in pages if form.format(page) not in (ROOT / listing).read_text()} == set()
 
 
 def test_the_api_page_names_every_function_and_its_example_runs():
