@@ -36,6 +36,8 @@ nav:
       - guides/clusters.md
       - guides/fleet.md
       - guides/recovery.md
+      - guides/runbooks.md
+      - guides/troubleshooting.md
       - guides/migrating.md
   - Reference:
       - Command line: reference/cli.md
