@@ -1,10 +1,11 @@
 """The work that no Kubernetes build can avoid, done alone and counted in CPU seconds."""
 
-import gzip
 import hashlib
 import time
 from collections.abc import Callable
 from statistics import median
+
+from zlib_ng import zlib_ng
 
 from benchmarks.measure import timed
 from benchmarks.payloads import CNI_ARCHIVE, PROGRAMS
@@ -34,7 +35,7 @@ def unavoidable_work(rig: Rig) -> dict[str, float]:
     pack = ("mksquashfs", "tree", "floor.raw", *options)
     parts: dict[str, Callable[[], float]] = {
         "verifying": lambda: _cpu_seconds(lambda: [hashlib.sha256(each) for each in downloads]),
-        "inflating": lambda: _cpu_seconds(lambda: gzip.decompress(archive)),
+        "inflating": lambda: _cpu_seconds(lambda: zlib_ng.decompress(archive, wbits=31)),  # 31 means gzip
         "packing": lambda: timed(*pack, cwd=folder, env={}).cpu_seconds,
         "hashing the image": lambda: _cpu_seconds(lambda: (hashlib.sha256(image), hashlib.sha512(image))),
     }
