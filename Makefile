@@ -4,11 +4,12 @@ PYTHON ?= python3
 VENV ?= .venv
 TESTS ?= tests
 
+YOUR_PATH := $(PATH)
 export PATH := $(CURDIR)/build/tools/bin:$(if $(VENV),$(abspath $(VENV))/bin:)$(PATH)
 RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
 
 .DEFAULT_GOAL := help
-.PHONY: help venv upstream-schemas lint test slow-test coverage publish-test cluster-test go-tools demo demo-test vm-test vm-test-full bench fuzz schemas cli-reference docs clean
+.PHONY: help venv upstream-schemas lint test slow-test coverage publish-test cluster-test go-tools demo demo-test tutorial vm-test vm-test-full bench fuzz schemas cli-reference docs clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 14
@@ -40,6 +41,9 @@ demo: tools-demo ## Build, sign and verify real images in dist/
 
 demo-test: demo tools-demo-test upstream-schemas ## Try the demo's images with the real systemd-sysext, gpgv and sha256sum
 	$(RUN) pytest tests/demo $(ARGS)
+
+tutorial: tools-demo tools-vm-test ## Open a shell with the mirror and the guest that docs/tutorial.md uses
+	@PYTHONPATH=vm-tests $(RUN) tutorial_shell "$(YOUR_PATH)"
 
 vm-test: tools-demo tools-vm-test ## Boot the images in QEMU; SYSEXTCTL_VM_FLATCAR chooses a channel, or the stand-in "next"
 	$(RUN) pytest --timeout 900 --durations 10 vm-tests --ignore vm-tests/full $(ARGS)

@@ -21,6 +21,8 @@ validation:
 nav:
   - Contents: README.md
   - Start:
+      - tutorial.md
+      - concepts.md
       - status.md
   - Guides:
       - guides/debian.md
