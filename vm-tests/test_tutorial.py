@@ -7,20 +7,16 @@ import os
 import re
 import shlex
 import subprocess
-import sysconfig
-import tomllib
-import venv
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from rig import ROOT
 from tutorial_shell import surroundings
 
-from scripts.packages import run
-from tests import test_install
+from tests.support import installing
+from tests.support.installing import git_url, install, wheel
 
-repository = test_install.repository
+repository = installing.repository
 
 SHOWN_VERSION = "1.9.0"
 END = "--- end of step ---\n"
@@ -90,29 +86,17 @@ def follow(wanted, programs, folder):
     return done.stdout
 
 
-def install(source, environment):
-    """Install into a new virtualenv, with the declared dependencies alone; return its folder of programs."""
-    venv.create(environment, symlinks=True)
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    test_install.lend(
-        declared["project"]["dependencies"] + declared["build-system"]["requires"],
-        Path(sysconfig.get_path("purelib", "venv", {"base": environment})),
-    )
-    run(*test_install.PIP, "--python", environment / "bin/python", "install", *test_install.OFFLINE, source)
-    return environment / "bin"
-
-
 TUTORIAL = steps("docs/tutorial.md", "## 2.", "## On real Flatcar")
 
 
 @pytest.mark.skipif(bool(os.environ.get("SYSEXTCTL_VM_FLATCAR")), reason="it boots the stand-in stable")
 def test_the_tutorial_works_from_a_wheel(repository, tmp_path):
-    programs = install(test_install.wheel(repository), tmp_path / "venv")
+    programs = install(wheel(repository), tmp_path / "venv")
     assert "probe load" in follow(TUTORIAL, programs, tmp_path)
 
 
 def test_the_readmes_example_and_the_tutorial_without_its_boot_work_from_a_git_url(repository, tmp_path):
-    programs = install(test_install.git_url(repository), tmp_path / "venv")
+    programs = install(git_url(repository), tmp_path / "venv")
     example = steps("README.md", "# sysextctl", "On Debian or Ubuntu")
     assert "built" in follow(example, programs, tmp_path)
     without_boot = [step for step in TUTORIAL if not step.script.startswith("sysextctl test")]
