@@ -95,10 +95,12 @@ def lay_out(packages: Sequence[Package], apt: Apt, extension: str) -> Layout:
 
     Raises InputError if two different files of the listed packages have one place.
     """
+    alternatives = {path for package in packages for path in _linked_libraries(package)}
 
     def place(path: str) -> str:
         path = node_path(path)
-        is_library = _LOADERS_LIBRARY.fullmatch(path)  # Flatcar's loader does not search Debian's folders
+        # Flatcar's loader does not search Debian's folders.
+        is_library = path in alternatives or _LOADERS_LIBRARY.fullmatch(path)
         return f"{bundled_folder(extension)}/{posixpath.basename(path)}" if is_library else path
 
     files: dict[str, Entry] = {}
@@ -122,6 +124,13 @@ def lay_out(packages: Sequence[Package], apt: Apt, extension: str) -> Layout:
                 if package.name in apt.packages:
                     _require_same(first, member, apt)
     return Layout(list(files.values()), folders, empty)
+
+
+def _linked_libraries(package: Package) -> Iterator[str]:
+    """Yield the libraries that Debian's loader finds only by a link that a script makes, as with BLAS."""
+    for link, target in package.effects.links.items():
+        if _LOADERS_LIBRARY.fullmatch(node_path(link)) and target in package.members:
+            yield from map(node_path, (target, followed(package.members, target)))
 
 
 def _require_same(first: Entry, other: Entry, apt: Apt) -> None:

@@ -10,23 +10,30 @@ import pytest
 
 from sysextctl.base.arch import Arch
 from tests.support.apt_archive import package
-from tests.support.recipes import SCRIPT
+from tests.support.recipes import SCRIPT, symlink
 
 ARCH = Arch.parse(platform.machine())
 
 
 @pytest.fixture
-def offer(agent, tool):
-    """Serves a program, its libraries, and dependencies that it never uses."""
+def gpgv(agent, tool):
+    """Gives the program, and its libraries by their paths in a package."""
     program = tool("gpgv")
     loaded = re.findall(r"(\S+) => (/\S+)", subprocess.check_output(["ldd", program], text=True, timeout=60))
     libraries = {f"usr/lib/{ARCH.uname}-linux-gnu/{name}": Path(path).read_bytes() for name, path in loaded}
     Path("sysext.yaml").write_text(f"architectures: [{ARCH}]\nextensions: {{agent: }}\n")
+    return Path(program).read_bytes(), libraries
+
+
+@pytest.fixture
+def offer(agent, gpgv):
+    """Serves a program, its libraries, and dependencies that it never uses."""
+    program, libraries = gpgv
 
     def serve(version="2.0-1"):
         needs = "libc6, libgone1 | libvirtual1 (>= 2), libunused1, debconf"
         agent.publish(
-            package("agent", files={"usr/bin/agent": Path(program).read_bytes()}, Depends=needs),
+            package("agent", files={"usr/bin/agent": program}, Depends=needs),
             package("libgcrypt20", version, libraries, Provides="libvirtual1 (= 2)", Source="crypto"),
             *map(package, ("libunused1", "libc6", "debconf")),
         )
@@ -72,6 +79,24 @@ def test_a_library_that_no_dependency_has_is_named(agent, offer):
     agent.recipe({"without": ["libvirtual1"]})
     said = agent.run("build", status=1).stderr
     assert "libgcrypt.so.20, which /usr/bin/agent needs" in said and "`packages`" in said
+
+
+@pytest.mark.parametrize("listed", [["agent"], ["agent", "libgcrypt20"]])
+def test_a_library_that_debian_reaches_by_an_alternative_is_bundled(agent, gpgv, listed):
+    program, libraries = gpgv
+    (link,) = (path for path in libraries if path.endswith("/libgcrypt.so.20"))
+    target = link.replace("/libgcrypt", "/choice/libgcrypt")
+    libraries |= {f"{target}.1": libraries.pop(link), target: symlink("libgcrypt.so.20.1")}
+    agent.publish(
+        package("agent", files={"usr/bin/agent": program}, Depends="libgcrypt20"),
+        package(
+            "libgcrypt20", files=libraries, postinst=f"update-alternatives --install /{link} a /{target} 1"
+        ),
+    )
+    agent.recipe({"packages": listed, "exclude": ["libc.so.6"]})
+    agent.run("build", "--strict")
+    files = agent.files()
+    assert "/usr/lib/bundled/agent/libgcrypt.so.20" in files and not any("-gnu" in path for path in files)
 
 
 def test_an_image_is_stale_once_the_lock_has_a_fix(agent):
