@@ -16,7 +16,7 @@ from sysextctl.builder.recipe.apt import Apt
 from sysextctl.builder.recipe.machine import is_account_name
 from sysextctl.builder.sources.apt.control import names_library
 from sysextctl.builder.sources.apt.index import first_meeting
-from sysextctl.builder.sources.apt.layout import is_left_out, node_path
+from sysextctl.builder.sources.apt.layout import is_left_out, is_unused, node_path
 from sysextctl.builder.sources.apt.package import Package
 from sysextctl.builder.sources.apt.shell import is_literal
 from sysextctl.builder.sources.apt.usage import NOT_NEEDED
@@ -51,6 +51,7 @@ class Omission(Record, frozen=True, kw_only=True, omit_defaults=True):
         "setuid",
         "config",
         "seed",
+        "excluded",
         "dependency",
     ]
     subject: str  # a name or a path
@@ -73,6 +74,7 @@ def omission_list(
                 for each in _paths(package, {entry.path for entry in entries}, plan)
                 if not is_left_out(each.subject, installation.apt) and each.subject not in made_at_boot
             )
+        found += _excluded_programs(installation, entries)
         relied_on = reversed(list(base_users(installation.scripted, entries)))
         found += {each.subject: each for each in relied_on if each.subject not in users}.values()
         present = [package for each in installations for package in each.packages]
@@ -117,6 +119,31 @@ def base_users(packages: Sequence[Package], entries: Iterable[Entry]) -> Iterato
         for wish in package.effects.attributes:
             if wish.user and re.fullmatch(_BASE_USER, wish.user):
                 yield Omission(package=package.name, kind="base-user", subject=wish.user, detail=wish.path)
+
+
+def paths_in_configs(entries: Iterable[Entry]) -> dict[str, set[str]]:
+    """Return the paths in /usr that each file in /etc names outside its comments."""
+    configs = (each for each in entries if each.kind == "file" and each.path.startswith("/etc/"))
+    return {
+        each.path: set(re.findall(r"/usr/[\w./+-]+", re.sub("#.*", "", text_of(each)))) for each in configs
+    }
+
+
+def _excluded_programs(installation: Installation, entries: Sequence[Entry]) -> Iterator[Omission]:
+    """Yield each program that `exclude` leaves out although a config still names it."""
+    if not installation.apt.exclude:
+        return
+    present = {entry.path for entry in entries}
+    lacking = {
+        node_path(member.path): package.name
+        for package in installation.laid_out
+        for member in package.members.values()
+        if member.kind == "file" and member.mode & 0o111 and node_path(member.path) not in present
+        if is_left_out(member.path, installation.apt) and not is_unused(member.path)
+    }
+    for config, paths in paths_in_configs(entries).items():
+        for path in sorted(lacking.keys() & map(node_path, paths)):
+            yield Omission(package=lacking[path], kind="excluded", subject=path, detail=config)
 
 
 def _made_at_boot(entries: Sequence[Entry]) -> set[str]:

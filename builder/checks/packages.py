@@ -35,6 +35,10 @@ _WORDING = {
         "copy {1} to {0}",
         "add a tmpfiles.d file with `C {0} - - - - {1}`, or list {0} under `exclude`",
     ),
+    "excluded": (
+        "provide {0}, which {1} names",
+        "take it out of that file with `edits`, or do not exclude it",
+    ),
     "alternative": ("link {0} to {1}", "add `links: {{{0}: {1}}}`, or list {0} under `exclude`"),
     "capability": ("give {0} the capabilities {1}", 'add `capabilities: {{{0}: "{1}"}}`; none drops them'),
     "setuid": ("give {0} the mode {1}", "give it `capabilities`, or state its mode under `modes`"),

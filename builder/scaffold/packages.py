@@ -13,6 +13,7 @@ from sysextctl.builder.assemble.omissions import (
     base_users,
     groups_of,
     is_missing_link,
+    paths_in_configs,
     privileges_of,
     unmet_dependencies,
 )
@@ -36,7 +37,6 @@ from sysextctl.builder.sources.upstream import Upstream
 from sysextctl.hosts.host import Host
 from sysextctl.hosts.profile import DEFAULT_HOST, load_profile
 from sysextctl.image.paths import resolve
-from sysextctl.image.systemd.lines import text_of
 from sysextctl.image.tree import Entry, Tree
 from sysextctl.image.unit_files import TRUE, Unit, read_units, template_of, words
 
@@ -150,9 +150,7 @@ def _links(packages: Sequence[Package], tree: Tree, apt: Apt) -> dict[str, str]:
 def _judged_scripts(tree: Tree, units: Sequence[Unit]) -> tuple[dict[str, str], list[str]]:
     """Return why each script is left out that no node can run, and a note for each that is in use."""
     scripts = _foreign_scripts(tree)
-    callers = {unit.name: _commands(unit) for unit in units}
-    for config in (each for each in tree.values() if each.kind == "file" and each.path.startswith("/etc/")):
-        callers[config.path] = set(re.findall(r"/usr/[\w./+-]+", re.sub("#.*", "", text_of(config))))
+    callers = {unit.name: _commands(unit) for unit in units} | paths_in_configs(tree.values())
     vital = {path: caller for caller, paths in callers.items() for path in sorted(paths) if path in scripts}
     notes = [
         f"{caller} runs {path}, and nodes have no {scripts[path]}: exclude it, and use `edits` to do without"

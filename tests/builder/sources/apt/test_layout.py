@@ -121,6 +121,20 @@ def test_the_recipes_own_file_wins_and_exclude_takes_either_spelling(agent):
     assert files["/usr/share/agent/text"][1] == b"own"
 
 
+def test_a_program_that_is_excluded_is_warned_of_while_a_config_names_it(agent):
+    config = b'include_shell "/usr/sbin/types"\n# include_shell "/usr/bin/other"\n'
+    programs = {
+        f"usr/{name}": {"data": SCRIPT, "mode": 0o755} for name in ("sbin/types", "bin/other", "bin/a")
+    }
+    agent.publish(package("agent", files=programs | {"etc/agent.conf": config}))
+    agent.recipe({"exclude": ["types", "other"]})
+    said = agent.run("build", "--strict", status=1).stderr
+    assert "provide /usr/bin/types, which /etc/agent.conf names" in said and "other" not in said
+    edit = {"in": "/etc/agent.conf", "replace": 'include_shell "/usr/sbin/types"', "with": ""}
+    agent.recipe({"exclude": ["types", "other"]}, edits=[edit])
+    assert "warning" not in agent.run("build", "--strict").stderr
+
+
 def test_recursive_and_symbolic_rights_reach_each_path(agent):
     files = {"usr/bin/agent": SCRIPT, "var/lib/agent/queue": FOLDER, "etc/agent/secret": b"x"}
     script = """
