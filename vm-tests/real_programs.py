@@ -19,10 +19,12 @@ DEBIAN = {
     "opkssh": "opkssh",
     "wasmedge": "wasmedge",
 }
-# A recipe, its module, and the variable in which upstream's releases carry their version.
+# A recipe, its module, and the variables in which upstream's releases carry their version.
 GO = {
+    "crictl": ("sigs.k8s.io/cri-tools", "pkg/version.Version"),
     "nerdctl": ("github.com/containerd/nerdctl/v2", "pkg/version.Version"),
     "nvidia-runtime": ("github.com/NVIDIA/nvidia-container-toolkit", "internal/info.version"),
+    "tailscale": ("tailscale.com", "version.longStamp version.shortStamp"),
 }
 
 
@@ -50,12 +52,16 @@ def gather():
             paths |= {path.name: path for package in found for path in package.root.glob(pattern)}
     paths["docker-init"], paths["lib/wasmedge"] = paths["tini-static"], libraries("libwasmedge0")
     pins = (MODULE / "go.mod").read_text()
-    versions |= {name: re.search(rf"{module} v(\S+)", pins)[1] for name, (module, _) in GO.items()}
+    versions |= {name: re.search(rf"\t{module} v(\S+)", pins)[1] for name, (module, _) in GO.items()}
     return versions, paths | {path.name: path for path in _built_with_go(pins, versions).iterdir()}
 
 
 def _built_with_go(pins, versions):
-    stamps = " ".join(f"-X {module}/{variable}={versions[name]}" for name, (module, variable) in GO.items())
+    stamps = " ".join(
+        f"-X {module}/{variable}={versions[name]}"
+        for name, (module, variables) in GO.items()
+        for variable in variables.split()
+    )
     flags = [*go_tools.FLAGS, f"-ldflags=-s -w {stamps}"]
     settings = go_tools.SETTINGS | {"CGO_ENABLED": "1"}  # NVIDIA's programs load its driver's library
 

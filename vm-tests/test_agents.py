@@ -1,6 +1,6 @@
 """One boot: Debian's real qemu-guest-agent on bundled libraries, and the units of the bundled agents.
 
-Those agents' programs cannot be had from a package registry, so scripts that record their arguments stand in.
+Scripts that record their arguments stand in for those agents' programs.
 """
 
 import json

@@ -32,17 +32,18 @@ def marked_elf(name, arch):
     return static_elf(arch) + name.encode()
 
 
-def serve_upstreams(server, program=marked_elf):
+def serve_upstreams(server, program=marked_elf, versions=VERSIONS, compression="gz"):
     """Returns the options that lead there. `program(name, arch)` gives each program's bytes."""
     for arch in Arch:
-        for location, content in _files(arch.goarch, lambda name, arch=arch: program(name, arch)):
+        files = _files(arch.goarch, versions, lambda name, arch=arch: program(name, arch), compression)
+        for location, content in files:
             if location.endswith(("sha256sums.txt", "runc.sha256sum")):  # one file for all architectures
                 content = server.files.get(f"/{location}", b"") + content.encode()
             server.add(f"/{location}", content)
     serve_github_digests(server)
     agent = "gardener-node-agent"
     image = OciImage({a.goarch: [{"etc/passwd": b"root"}, {agent: program(agent, a)}] for a in Arch})
-    for path, _, data in image.paths(f"v{VERSIONS[agent]}"):
+    for path, _, data in image.paths(f"v{versions[agent]}"):
         server.add(f"/europe-docker.pkg.dev/v2/gardener-project/releases/gardener/node-agent/{path}", data)
     return [f"--mirror=https://{host}={server.url}/{host}" for host in HOSTS]
 
@@ -59,10 +60,10 @@ def serve_github_digests(server):
         server.add(f"/api.github.com/repos/{repository}/releases/tags/{tag}", release)
 
 
-def _files(goarch, program):
+def _files(goarch, versions, program, compression):
     def archive(programs, others=()):
         members = {path: {"data": program(path.rpartition("/")[2]), "mode": 0o755} for path in programs}
-        return tar_bytes(members | dict.fromkeys(others, b"{}\n"))
+        return tar_bytes(members | dict.fromkeys(others, b"{}\n"), compression)
 
     def release(repository, version):
         return f"github.com/{repository}/releases/download/v{version}"
@@ -77,12 +78,12 @@ def _files(goarch, program):
 
     for name in ("kubelet", "kubeadm", "kubectl"):
         yield from bare(
-            f"dl.k8s.io/release/v{VERSIONS['kubernetes']}/bin/linux/{goarch}/{name}", program(name)
+            f"dl.k8s.io/release/v{versions['kubernetes']}/bin/linux/{goarch}/{name}", program(name)
         )
     name, data = f"cni-plugins-linux-{goarch}-v{CNI}.tgz", archive(["./bridge", "./loopback"], ["./LICENSE"])
     yield from named(release("containernetworking/plugins", CNI), name, data, f"{name}.sha256")
 
-    version = VERSIONS["containerd"]
+    version = versions["containerd"]
     name = f"containerd-{version}-linux-{goarch}.tar.gz"
     data = archive(["bin/containerd", "bin/containerd-shim-runc-v2", "bin/containerd-stress", "bin/ctr"])
     yield from named(release("containerd/containerd", version), name, data, f"{name}.sha256sum")
@@ -91,16 +92,16 @@ def _files(goarch, program):
         release("opencontainers/runc", "1.3.4"), f"runc.{goarch}", program("runc"), "runc.sha256sum"
     )
 
-    version = VERSIONS["node-exporter"]
+    version = versions["node-exporter"]
     top = f"node_exporter-{version}.linux-{goarch}"
     data = archive([f"{top}/node_exporter"], [f"{top}/LICENSE"])
     yield from named(release("prometheus/node_exporter", version), f"{top}.tar.gz", data, "sha256sums.txt")
 
-    version = VERSIONS["crictl"]
+    version = versions["crictl"]
     location = f"{release('kubernetes-sigs/cri-tools', version)}/crictl-v{version}-linux-{goarch}.tar.gz"
     yield from bare(location, archive(["crictl"]), "\n")
 
-    version = VERSIONS["node-problem-detector"]
+    version = versions["node-problem-detector"]
     name = f"node-problem-detector-v{version}-linux_{goarch}.tar.gz"
     monitors = ("kernel-monitor", "readonly-monitor", "systemd-monitor", "windows-defender-monitor")
     data = archive(
@@ -109,11 +110,11 @@ def _files(goarch, program):
     )
     yield f"{release('kubernetes/node-problem-detector', version)}/{name}", data  # with no checksum file
 
-    folder, name = release("k3s-io/k3s", VERSIONS["k3s"]), "k3s" if goarch == "amd64" else "k3s-arm64"
+    folder, name = release("k3s-io/k3s", versions["k3s"]), "k3s" if goarch == "amd64" else "k3s-arm64"
     yield f"{folder}/{name}", program("k3s")
     images = f"{sha256(b'images')}  k3s-airgap-images-{goarch}.tar\n"
     yield f"{folder}/sha256sum-{goarch}.txt", f"{images}{sha256(program('k3s'))}  {name}\n"
 
-    top = f"tailscale_{VERSIONS['tailscale']}_{goarch}"
+    top = f"tailscale_{versions['tailscale']}_{goarch}"
     data = archive([f"{top}/tailscaled", f"{top}/tailscale"], [f"{top}/systemd/tailscaled.service"])
     yield from bare(f"pkgs.tailscale.com/stable/{top}.tgz", data)

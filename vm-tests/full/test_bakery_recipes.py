@@ -9,15 +9,23 @@ import json
 import real_programs
 from rig import butane
 
+from sysextctl.base.arch import Arch
 from sysextctl.release.probes import Probe
 from sysextctl.vm.probes import command
 from tests.support.bakery_upstreams import NEWEST, serve_releases, trust_the_mirrors_key
 from tests.support.server import Server
+from tests.support.upstreams import VERSIONS, marked_elf, serve_upstreams
 
 # The probes that ask a program which no registry has.
 NOT_REAL = {("nvidia-runtime", "library"), ("wasmcloud", "host-version")}
+# The real programs that `serve_upstreams` packs.
+AGENTS = ("crictl", "tailscale", "tailscaled")
 # Flatcar has libstdc++, and upstream's WasmEdge holds the others within itself.
 LIBRARIES = "libstdc++6 libllvm19 libfmt10 libspdlog1.15 libedit2 libz3-4 libxml2 libffi8 libbsd0 libmd0"
+OFFLINE = {
+    "/etc/default/ollama": "OLLAMA_NO_CLOUD=1\n",
+    "/etc/default/tailscaled": "FLAGS=--no-logs-no-support\nTS_NO_LOGS_NO_SUPPORT=true\n",
+}
 CONFIGS = {
     "/etc/consul.d/consul.hcl": """
 data_dir = "/var/lib/consul"
@@ -67,6 +75,8 @@ ANSWERS = {
     "stat -c %F /etc/falco/falco.yaml /etc/falco/falco_rules.local.yaml | xargs": "link regular file",
     "stat -c %U /var/lib/ollama/models": "ollama",
     "tar -C /usr -c bin/busybox | docker import - box": "sha256:",
+    "crictl --runtime-endpoint=unix:///run/containerd/containerd.sock version": "containerd",
+    "ip link show tailscale0": "tailscale0",
     "docker run --pull=never --rm --init box /bin/busybox echo ran": "ran",
 }
 RECORDED = ("cilium", "coder", "crio", "dataplaneapi", "falco", "kata-containers", "rke2")
@@ -93,6 +103,20 @@ STARTED = [
 ]
 
 
+def serve(server, versions, parts, real):
+    """Serve each recipe in its upstream's layout, and return the options that lead there."""
+
+    def program(name, arch):
+        return real[name].read_bytes() if name in AGENTS and arch == Arch.X86_64 else marked_elf(name, arch)
+
+    others = {name: version for name, version in versions.items() if name not in NEWEST}
+    mirrors = serve_upstreams(server, program, VERSIONS | others, "tar")  # real programs would take minutes
+    mirrors += serve_releases(
+        server, {name: versions[name] for name in versions if name in NEWEST}, parts, real=real
+    )
+    return list(dict.fromkeys(mirrors))
+
+
 def build(workshop, monkeypatch):
     """Return the names of the recipes that have real programs."""
     versions, real = real_programs.gather()
@@ -108,14 +132,14 @@ def build(workshop, monkeypatch):
     }
     workshop.recipe("libraries", {}, sources=sources)
     workshop.recipe("haproxy", {"/usr/share/haproxy/note": "dataplaneapi requires this extension"})
-    workshop.write("own.yaml", butane({"/etc/default/ollama": "OLLAMA_NO_CLOUD=1\n"}))
+    workshop.write("own.yaml", butane(OFFLINE))
     trust_the_mirrors_key(workshop.folder)
     wanted = served | {"libraries": "1.0.0", "haproxy": "1.0.0"}
     wanted["wasmcloud"] = {"version": versions["wasmcloud"], "sources": parts}
     workshop.project(wanted, node={"snippets": {"all": ["own.yaml"]}})
     with Server() as server, monkeypatch.context() as patched:
         patched.setenv("https_proxy", server.url)  # a download that no mirror covers ends here, and fails
-        mirrors = serve_releases(server, served, parts, real=real)
+        mirrors = serve(server, served, parts, real)
         workshop.cli("lock", "--trust-on-first-use", "--cache", workshop.folder / "cache", *mirrors)
         workshop.build(*mirrors)
     return list(versions)
@@ -155,7 +179,7 @@ def test_real_programs_pass_their_probes_and_every_unit_starts(boot, workshop, m
         node.assert_no_unit_failed()
 
         node.reboot()
-        for unit in (*WAITING, "crio", "falco-modern-bpf", "nats", "ollama", "wasmcloud"):
+        for unit in (*WAITING, "crio", "falco-modern-bpf", "nats", "ollama", "tailscaled", "wasmcloud"):
             node.wait_for(["systemctl", "is-active", unit])
         assert "cilium" not in node.sh("journalctl --boot --identifier=recorder --output=cat")
         node.wait_for("curl -fsS http://127.0.0.1:8500/v1/kv/key?raw | grep kept")
