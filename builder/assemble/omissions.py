@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from sysextctl.base.stored import Record
-from sysextctl.builder.assemble.packages import Installation, declared_accounts
+from sysextctl.builder.assemble.packages import Installation, declared_accounts, normal_path
 from sysextctl.builder.plan.model import Plan
 from sysextctl.builder.recipe.apt import Apt
 from sysextctl.builder.recipe.machine import is_account_name
@@ -51,6 +51,7 @@ class Omission(Record, frozen=True, kw_only=True, omit_defaults=True):
         "setuid",
         "config",
         "seed",
+        "owner",
         "excluded",
         "dependency",
     ]
@@ -123,10 +124,9 @@ def base_users(packages: Sequence[Package], entries: Iterable[Entry]) -> Iterato
 
 def paths_in_configs(entries: Iterable[Entry]) -> dict[str, set[str]]:
     """Return the paths in /usr that each file in /etc names outside its comments."""
-    configs = (each for each in entries if each.kind == "file" and each.path.startswith("/etc/"))
-    return {
-        each.path: set(re.findall(r"/usr/[\w./+-]+", re.sub("#.*", "", text_of(each)))) for each in configs
-    }
+    files = (each for each in entries if each.kind == "file" and each.path.startswith("/etc/"))
+    texts = {each.path: re.sub("#.*", "", text_of(each)) for each in files if "/README" not in each.path}
+    return {path: set(map(node_path, re.findall(r"/usr/[\w./+-]+", text))) for path, text in texts.items()}
 
 
 def _excluded_programs(installation: Installation, entries: Sequence[Entry]) -> Iterator[Omission]:
@@ -142,7 +142,7 @@ def _excluded_programs(installation: Installation, entries: Sequence[Entry]) -> 
         if is_left_out(member.path, installation.apt) and not is_unused(member.path)
     }
     for config, paths in paths_in_configs(entries).items():
-        for path in sorted(lacking.keys() & map(node_path, paths)):
+        for path in sorted(lacking.keys() & paths):
             yield Omission(package=lacking[path], kind="excluded", subject=path, detail=config)
 
 
@@ -168,6 +168,18 @@ def _paths(package: Package, paths: set[str], plan: Plan) -> Iterator[Omission]:
     for target, source in effects.seeds.items():
         if is_literal(target) and source in paths:
             yield Omission(package=name, kind="seed", subject=target, detail=source)
+    for path in sorted(_folders_of_unknown_owners(package) - {folder.path for folder in plan.folders}):
+        yield Omission(package=name, kind="owner", subject=path)
+
+
+def _folders_of_unknown_owners(package: Package) -> set[str]:
+    """Return the folders that a script gives to a user whose name only running it would tell."""
+    wishes = [each for each in package.effects.attributes if each.user and is_literal(each.path)]
+    unknown = {normal_path(each.path) for each in wishes if not is_literal(each.user or "")}
+    known = {normal_path(each.path) for each in wishes if is_literal(each.user or "")}
+    packed = (member.path for member in package.members.values() if member.kind == "directory")
+    folders = set(map(normal_path, (*packed, *package.effects.folders)))
+    return {path for path in (unknown - known) & folders if not path.startswith("/usr/")}
 
 
 def is_missing_link(link: str, target: str, paths: Collection[str]) -> bool:

@@ -151,7 +151,7 @@ def implied_by(installations: Sequence[Installation], entries: Sequence[Entry], 
             if each.path in configs and not each.mode & 0o004
         )
         effects = [package.effects for package in installation.scripted]
-        made = {_normal(path) for each in effects for path in each.folders if is_literal(path)}
+        made = {normal_path(path) for each in effects for path in each.folders if is_literal(path)}
         own = _own_folders({*layout.folders, *made} - configs, installation.apt)
         implied.folders += _folders_to_make(own, made, layout)
         for wish in _for_each_path(effects, _first_modes(layout, own, configs)):
@@ -170,7 +170,7 @@ def _first_modes(layout: Layout, folders: Collection[str], configs: Collection[s
 def _for_each_path(effects: Iterable[Effects], modes: dict[str, int]) -> Iterator[Attributes]:
     """Yield the scripts' wishes one path at a time, with plain modes, which it keeps in `modes`."""
     for wish in (wish for each in effects for wish in each.attributes):
-        top = _normal(wish.path)
+        top = normal_path(wish.path)
         for path in [each for each in modes if (is_below(each, top) if wish.is_recursive else each == top)]:
             mode = wish.mode_after(modes[path])
             modes[path] = modes[path] if mode is None else mode
@@ -222,7 +222,8 @@ def certificate_links(entries: Sequence[Entry], installations: Sequence[Installa
     return []
 
 
-def _normal(path: str) -> str:
+def normal_path(path: str) -> str:
+    """Return where a path lies on a node, however a script spells it."""
     return node_path(posixpath.normpath(path))
 
 

@@ -39,6 +39,7 @@ _WORDING = {
         "provide {0}, which {1} names",
         "take it out of that file with `edits`, or do not exclude it",
     ),
+    "owner": ("give {0} to a user that its script works out", "add `folders: [{{path: {0}, user: NAME}}]`"),
     "alternative": ("link {0} to {1}", "add `links: {{{0}: {1}}}`, or list {0} under `exclude`"),
     "capability": ("give {0} the capabilities {1}", 'add `capabilities: {{{0}: "{1}"}}`; none drops them'),
     "setuid": ("give {0} the mode {1}", "give it `capabilities`, or state its mode under `modes`"),

@@ -43,6 +43,7 @@ from sysextctl.image.unit_files import TRUE, Unit, read_units, template_of, word
 _FOREIGN_INTERPRETER = re.compile(rb"#![^\n]*?\b(perl|python[0-9.]*|ruby)\b")
 # Their libraries are the node's own.
 _HOSTS_PACKAGES = re.compile(r"lib(c|blkid|mount|seccomp|systemd|udev|uuid|gcc-s)[0-9]")
+_MACHINE_CONDITIONS = ("ConditionVirtualization", "ConditionFirmware", "ConditionKernelCommandLine")
 
 
 def draft_packages(name: str, apt: Apt, upstream: Upstream, scratch: Path) -> Draft:
@@ -70,7 +71,7 @@ def draft_packages(name: str, apt: Apt, upstream: Upstream, scratch: Path) -> Dr
     useless, vital = _judged_scripts(tree, running)
     excluded = dict.fromkeys(idle, "nothing would start it")
     excluded |= dict.fromkeys(covering, "a link that would cover the node's own file") | useless
-    open_points = [*vital, *_open_points(packages, apt, tree)]
+    open_points = [*vital, *_conditional(started), *_open_points(packages, apt, tree)]
     lines = [
         f"name: {scalar(name)}",
         f"description: {scalar(first.summary or f'What {name} does')}",
@@ -219,6 +220,15 @@ def _awaited_files(started: Sequence[Unit], packages: Sequence[Package], tree: T
             if path.startswith("/etc/") and path not in tree and path not in copied:
                 yield f"{scalar(unit.name)}: {scalar(path)}"
                 break
+
+
+def _conditional(started: Sequence[Unit]) -> Iterator[str]:
+    """Yield a note for each unit that some kinds of machine skip, where `start` would retry it forever."""
+    for unit in started:
+        for key in _MACHINE_CONDITIONS:
+            for value, _ in unit.all("Unit", key):
+                if not value.lstrip("|").startswith("!"):  # which nearly every node meets
+                    yield f"{unit.name} runs only where {key}={value}; on other nodes, do not `start` it"
 
 
 def _open_points(packages: Sequence[Package], apt: Apt, tree: Tree) -> Iterator[str]:

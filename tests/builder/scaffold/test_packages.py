@@ -82,7 +82,8 @@ def test_the_draft_of_a_daemon_passes_strict(run, debian):
 
 
 def test_what_the_author_must_decide_is_said_and_not_done(run, debian):
-    files = {"usr/bin/agentd": PERL, "usr/bin/ping": SCRIPT, f"{UNITS}/agent.service": unit("")}
+    conditions = "[Unit]\nConditionVirtualization=no\nConditionVirtualization=!container"
+    files = {"usr/bin/agentd": PERL, "usr/bin/ping": SCRIPT, f"{UNITS}/agent.service": unit(conditions)}
     files |= {"usr/bin/mime": PERL, "etc/agent.conf": b'include_shell "/usr/bin/mime"\n'}
     script = """
         setcap cap_net_raw+ep /usr/bin/ping
@@ -94,6 +95,7 @@ def test_what_the_author_must_decide_is_said_and_not_done(run, debian):
     said = run("new", "agent", "--apt", "agent").stderr
     for words in (
         "agent.service runs /usr/bin/agentd, and nodes have no perl",
+        "agent.service runs only where ConditionVirtualization=no",
         "/etc/agent.conf runs /usr/bin/mime",
         "`packages` or `without`: other",
         "no file links to the dependency libplugin1",
@@ -102,7 +104,7 @@ def test_what_the_author_must_decide_is_said_and_not_done(run, debian):
         assert words in said and words in RECIPE.read_text()
     recipe = yaml.safe_load(RECIPE.read_text())
     assert recipe["start"] == ["agent.service"] and "exclude" not in recipe["sources"]["agent"]["apt"]
-    assert "capabilities" not in recipe and "libc6" not in said
+    assert "capabilities" not in recipe and "libc6" not in said and "container" not in said
     assert (recipe["architectures"], recipe["homepage"]) == (["arm64"], "a: #b")
 
 

@@ -86,8 +86,11 @@ def test_each_omission_is_warned_of_until_the_recipe_settles_it(agent):
         update-alternatives --install /bin/agent agent /bin/nc.agent 50
         setcap cap_net_raw+ep /usr/bin/nc.agent
         echo generated > /etc/agent.id
+        owner=`agent --print-user`
+        chown $owner:$owner /var/log/agent/
     """
     files = {"bin/nc.agent": SCRIPT, "usr/bin/helper": {"data": SCRIPT, "mode": 0o4755}}
+    files["var/log/agent"] = FOLDER
     agent.publish(package("agent", files=files, postinst=postinst, Depends="other"), package("other"))
     said = agent.run("build", "--strict", status=1).stderr
     for deed in (
@@ -96,6 +99,7 @@ def test_each_omission_is_warned_of_until_the_recipe_settles_it(agent):
         "give /usr/bin/nc.agent the capabilities cap_net_raw+ep",
         "give /usr/bin/helper the mode 4755",
         "write /etc/agent.id",
+        "give /var/log/agent to a user",
         "agent depends on other",
     ):
         assert deed in said
@@ -103,6 +107,7 @@ def test_each_omission_is_warned_of_until_the_recipe_settles_it(agent):
         {"without": ["other"], "exclude": ["etc/agent.id"]},
         users=[{"name": "_agent"}],
         links={"/usr/bin/agent": "nc.agent"},
+        folders=[{"path": "/var/log/agent", "user": "_agent"}],
         capabilities={"/usr/bin/nc.agent": "cap_net_raw+ep"},
         modes={"/usr/bin/helper": "0755"},
     )
@@ -126,7 +131,8 @@ def test_a_program_that_is_excluded_is_warned_of_while_a_config_names_it(agent):
     programs = {
         f"usr/{name}": {"data": SCRIPT, "mode": 0o755} for name in ("sbin/types", "bin/other", "bin/a")
     }
-    agent.publish(package("agent", files=programs | {"etc/agent.conf": config}))
+    texts = {"etc/agent.conf": config, "etc/agent/README": b"Run /usr/bin/other.\n"}
+    agent.publish(package("agent", files=programs | texts))
     agent.recipe({"exclude": ["types", "other"]})
     said = agent.run("build", "--strict", status=1).stderr
     assert "provide /usr/bin/types, which /etc/agent.conf names" in said and "other" not in said
