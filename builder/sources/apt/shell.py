@@ -1,7 +1,8 @@
 """Lists the commands that a shell script may run, as far as its text shows. It runs none, and does no I/O.
 
 It knows plain variables, repeats a `for` loop for each item, and follows a test that compares that item with
-a word. Both branches of any other condition count, and a function counts where it is defined.
+a word. Both branches of any other condition count. A function counts at each call, with its arguments; one
+that is never seen to be called counts where it is defined.
 """
 
 import re
@@ -9,14 +10,17 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-_BLOCK_WORDS = frozenset({"if", "then", "elif", "else", "fi", "while", "until", "done"})
-_IDLE_WORDS = frozenset({"do", "{", "export", "local"})
+_BLOCK_WORDS = frozenset({"if", "then", "elif", "else", "fi", "while", "until", "done", "{", "}"})
+_IDLE_WORDS = frozenset({"do", "export", "local"})
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
 _HERE_DOCUMENT = re.compile(r"(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?^\s*\2$", re.DOTALL | re.MULTILINE)
 _REDIRECTION = re.compile(r"(?<=\s)[0-9](?=[<>])")
 _LONGEST_VALUE = 4096
-_MOST_STEPS = 50_000  # after these, no loop is repeated
+_MOST_STEPS = 50_000  # after these, no loop is repeated, and no call is followed
+_DEEPEST_CALL = 8
+# No script can hold these words, as parentheses end a command.
+_DEFINE, _CALL, _RETURN = "()", "(", ")"
 
 
 @dataclass
@@ -34,13 +38,46 @@ def is_literal(word: str) -> bool:
 
 def commands_of(script: str) -> Iterator[list[str]]:
     """Yield the words of each command, with variables filled in. Output into a file is the command `>`."""
-    commands = [words for words in _split(script) if words]
+    commands = _with_calls([words for words in _split(script) if words])
     flow = _Flow(commands)
     while flow.position < len(commands):
         words = commands[flow.position]
         flow.position += 1
         if not flow.steer(words) and False not in flow.branches and (rest := _assigned(words, flow.values)):
             yield [_filled(word, flow.values) for word in rest]
+
+
+def _with_calls(commands: list[list[str]]) -> list[list[str]]:
+    """Return the commands with a function's body in place of each call, between _CALL and _RETURN."""
+    called = {words[0] for words in commands}
+    spans = {name: span for name, span in _functions(commands) if name in called}
+    ends = {span.start: span.stop for span in spans.values()}
+    result: list[list[str]] = []
+
+    def add(position: int, stop: int, active: tuple[str, ...]) -> None:
+        while position < stop:
+            name, *arguments = words = commands[position]
+            may_call = name not in active and len(active) < _DEEPEST_CALL and len(result) < _MOST_STEPS
+            if name in spans and may_call:
+                result.append([_CALL, *arguments])
+                add(spans[name].start + 1, spans[name].stop, (*active, name))
+                result.append([_RETURN])
+            elif name != _DEFINE:
+                result.append(words)
+            position = ends.get(position, position + 1)
+
+    add(0, len(commands), ())
+    return result
+
+
+def _functions(commands: Sequence[list[str]]) -> Iterator[tuple[str, range]]:
+    """Yield each function's name, and its positions from the name to the closing brace."""
+    opened: list[int] = []
+    for position, words in enumerate(commands):
+        if words == ["{"]:
+            opened.append(position)
+        elif words == ["}"] and opened and (start := opened.pop()) and commands[start - 1][0] == _DEFINE:
+            yield commands[start - 1][-1], range(start - 1, position + 1)
 
 
 class _Flow:
@@ -52,6 +89,7 @@ class _Flow:
         self.branches: list[bool | None] = []  # whether each is taken; None if that is unknown
         self._commands = commands
         self._loops: list[_Loop] = []
+        self._arguments: list[list[str]] = [[]]  # of each call under way; the script's own are unknown
         self._steps = 0
 
     def steer(self, words: list[str]) -> bool:
@@ -72,7 +110,20 @@ class _Flow:
             taken = self.branches.pop()
             if keyword != "fi":
                 self.branches.append(None if taken is None or keyword == "elif" else not taken)
-        return keyword in _BLOCK_WORDS or keyword == "for"
+        elif keyword in (_CALL, _RETURN, "shift"):
+            self._pass_arguments(keyword, words[1:])
+        return keyword in _BLOCK_WORDS or keyword in ("for", "shift", _CALL, _RETURN)
+
+    def _pass_arguments(self, keyword: str, words: list[str]) -> None:
+        if keyword == _CALL:
+            self._arguments.append([_filled(word, self.values) for word in words])
+        elif keyword == "shift":
+            del self._arguments[-1][: int(words[0]) if words and re.fullmatch("[0-9]", words[0]) else 1]
+        elif len(self._arguments) > 1:
+            self._arguments.pop()
+        for number in range(1, 10):
+            self.values.pop(str(number), None)
+        self.values.update(zip("123456789", self._arguments[-1], strict=False))
 
     def _next_item(self) -> bool:
         loop = self._loops[-1]
@@ -105,6 +156,9 @@ def _split(script: str) -> Iterator[list[str]]:
             if token in (">", ">>", "<", "<<", ">&", "&>"):
                 if (target := next(tokens, "")) and token == ">":
                     yield [">", target]
+            elif token == _DEFINE and words:
+                yield [_DEFINE, words[-1]]
+                words = []
             elif token and not token.strip("();|&"):
                 yield words
                 words = []

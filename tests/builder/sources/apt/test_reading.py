@@ -68,6 +68,28 @@ def test_the_commands_are_those_that_the_shell_runs(script):
     assert [" ".join(words[1:]) for words in commands_of(script) if words[0] == "echo"] == said.splitlines()
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        'U=u\nf () {\n D="${1}"\n echo $U $D ${2:-x}\n}\nf a b\nU=v\nf $U || true',
+        "g() { echo g $1; }\nf()\n{\n g $2\n true && { echo $1; }\n shift\n echo $1\n}\nf a b; echo end",
+        "f(){ for i in $1 z; do echo $i; done; }\nfor j in a b; do f $j; done",
+    ],
+)
+def test_a_function_counts_at_each_call(script):
+    test_the_commands_are_those_that_the_shell_runs(script)
+
+
+def test_a_function_that_is_not_seen_to_be_called_counts_once():
+    assert read_scripts(["f() {\n adduser --system a\n}\ntrap f EXIT"]).accounts == [Account("a")]
+
+
+def test_calls_that_multiply_or_never_return_end_soon():
+    script = "".join(f"f{n}() {{ echo; {f'f{n + 1}; ' * 30} f{n}; }}\n" for n in range(40)) + "f0; echo end"
+    commands = list(commands_of(script))
+    assert len(commands) < 60_000 and commands[-1] == ["echo", "end"]
+
+
 def test_both_branches_of_an_unknown_condition_count():
     script = "U=a\nif [ $U = b ]; then adduser --system a; else addgroup --gid 7 b; fi\nadduser a disk"
     assert read_scripts([script]).accounts == [Account("a"), Account("b", is_group=True)]
@@ -78,6 +100,7 @@ def test_deep_loops_end_soon():
 
 
 WORDS = "for in do done if then elif else fi [ ] = ; $a a= ' > cp install -m chown setcap adduser /etc/a \n"
+WORDS += " f f() { } shift $1"
 
 
 @given(st.lists(st.sampled_from(WORDS.split(" ")), max_size=30))
