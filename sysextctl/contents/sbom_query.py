@@ -1,7 +1,7 @@
 """Finds the packages in an image's SBOM that match a name, a version or a digest."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Literal
@@ -13,6 +13,7 @@ from packageurl import PackageURL
 from sysextctl.base import versions
 from sysextctl.base.digest import parse_digest, split_digest
 from sysextctl.base.errors import InputError, VerificationError
+from sysextctl.base.spec import split_revision
 from sysextctl.base.stored import Record
 from sysextctl.contents import sbom
 from sysextctl.contents.debian import upstream_version
@@ -124,8 +125,8 @@ def find_in_sbom(data: bytes, query: Query, image: str, place: object) -> Iterat
         raise VerificationError(f"is not an SBOM from sysextctl: {error}", place=place) from None
     binaries = {p.id: p.package_file_name.removeprefix(".") for p in document.packages if p.kind == "binary"}
     components = [package for package in document.packages if package.kind == "component"]
-    for package in document.packages:
-        if _matches(package, query) and not any(_stands_for(each, package) for each in components):
+    for package in _named(document.packages, query):
+        if _in_range(package, query) and not any(_stands_for(each, package) for each in components):
             pairs = ((link.spdx_element_id, link.related_spdx_element) for link in document.relationships)
             related = {package.id, *(each for pair in pairs if package.id in pair for each in pair)}
             yield PackageMatch(
@@ -145,15 +146,24 @@ def _stands_for(component: _Package, module: _Package) -> bool:
     return is_untagged(module.version_info) or module.version_info == f"v{component.version_info}"
 
 
-def _matches(package: _Package, query: Query) -> bool:
+def _named(packages: Sequence[_Package], query: Query) -> list[_Package]:
+    """Return the packages that have the query's digest or name, in any version."""
     if query.digest:
-        return any(checksum.checksum_value == query.digest for checksum in package.checksums)
-    # A binary is found through its component or its main module, which know its version better.
-    if package.kind in ("image", "binary"):
-        return False
-    if query.name != package.name.lower() and not f"/{package.project}".endswith(f"/{_project(query.name)}"):
-        return False
+        return [p for p in packages if any(each.checksum_value == query.digest for each in p.checksums)]
+    ending = f"/{_project(query.name)}"
+    named = [p for p in packages if query.name == p.name.lower() or f"/{p.project}".endswith(ending)]
+    # Components and modules know a version best, so the image or a binary answers only in their absence.
+    return (
+        [package for package in named if package.kind not in ("image", "binary")]
+        or [package for package in named if package.id == sbom.IMAGE_ID]
+        or [package for package in named if package.kind == "binary"]
+    )
+
+
+def _in_range(package: _Package, query: Query) -> bool:
     version = package.version_info.removeprefix("v").removesuffix("+incompatible").removesuffix("+dirty")
+    if package.kind == "image":
+        version = split_revision(version)[0]
     if package.kind == "package":
         version = upstream_version(version)
     if not query.versions or not versions.is_version(version):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import yaml
 
 import sysextctl
 from tests.support.images import UNITS, elf, go_program, link, pack, program
@@ -148,6 +149,24 @@ def test_find_lists_a_program_once_by_its_source_or_its_module(run, recipe):
     assert (match.purl, match.paths) == ("pkg:golang/example.org/agent/v2@v2.1.0", ("/usr/bin/demo",))
     assert sysextctl.find("example.org/agent/v2 >=2") == [match]
     assert [(each.kind, each.version) for each in sysextctl.find("agent <2")] == [("module", "v1.4.0")]
+
+
+def test_find_falls_back_on_the_names_of_the_extension_and_of_go_programs(run, recipe):
+    recipe(
+        "metrics", {"usr/bin/node_exporter": go_program("mod example.org/exporter v1.9.0")}, version="1.9.0"
+    )
+    path = Path("recipes/metrics/recipe.yaml")
+    written = yaml.safe_load(path.read_text())
+    (source,) = written["sources"].values()
+    path.write_text(yaml.safe_dump(written | {"sources": {"download": source}, "revision": 2}))
+    run("build")
+
+    def found(query):
+        return [(match.kind, match.version) for match in sysextctl.find(query)]
+
+    assert found("node_exporter") == found("node_exporter <1.9.1") == [("binary", "v1.9.0")]
+    assert found("metrics") == found("metrics@1.9.0") == [("image", "1.9.0-r2")]
+    assert found("node_exporter <1.9.0") == found("metrics <1.9.0") == []
 
 
 def test_find_reads_the_sboms_of_the_last_release():
