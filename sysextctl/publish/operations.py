@@ -58,14 +58,13 @@ def add_images(
     Raises InputError if only the images name a URL, and they disagree.
     """
     changes = {}
-    shown: set[str] = set()  # what an interrupted run decided, but never showed to nodes, counts as new
+    served: set[str] = set()
     for name, built in extensions.items():
         publisher = publishers[name]
         changes[publisher] = Change(
             add=built, url=transfer_url(store, publisher.index, url, built), signed_only=signed_only
         )
-        if publisher.state.shown:
-            shown.update(image.file for image in publisher.state.shown.images)
+        served |= publisher.served(built)
     results = []
     for publisher, index in store.change(changes, flat=flat).items():
         by_file = {image.file: image for image in index.images}
@@ -75,7 +74,7 @@ def add_images(
                 store.progress.warn(f"{image.file} stays withdrawn; raise `revision` to replace it")
             if image.sha256 != item.image.sha256 and store.signer and not store.dry_run:
                 align(item, image, publisher.folder, store.signer, store.gate.with_certificates_of([index]))
-            results.append(reported(index, image, "skipped" if image.file in shown else "published"))
+            results.append(reported(index, image, "skipped" if image.file in served else "published"))
     return Publication(results, list(extensions), store.dry_run)
 
 

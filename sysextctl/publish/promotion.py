@@ -35,17 +35,17 @@ def promote(
         changes[publisher] = Change(add=built, url=own_url, signed_only=signed_only, same_bytes=True)
         _require_promotable(publisher, images)
         publisher.plan(changes[publisher])  # to refuse before a long download
-    shown = set()  # what an interrupted run decided, but never showed to nodes, counts as new
+    served: set[str] = set()
     for publisher, (source, images) in chosen.items():
         _fetch(store, publisher, source, images, scratch / publisher.name)
-        shown |= {image.file for image in publisher.state.shown.images} if publisher.state.shown else set()
+        served |= publisher.served(changes[publisher].add)
     results = []
     for publisher, index in store.change(changes).items():
         source, images = chosen[publisher]
         _warn_of_url(store, index.name, index.url, source.index.url)
         files = {image.file for image in images}
         results += [
-            reported(index, image, "skipped" if image.file in shown else "promoted")
+            reported(index, image, "skipped" if image.file in served else "promoted")
             for image in index.images
             if image.file in files
         ]

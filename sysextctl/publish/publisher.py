@@ -79,6 +79,15 @@ class Publisher:
     def published(self) -> dict[str, Image]:
         return {image.file: image for image in self.index.images}
 
+    def served(self, add: Sequence[Built]) -> set[str]:
+        """Return the images that nodes are shown already, except those to which `add` returns a lost file.
+
+        What an interrupted run decided, but never showed to nodes, is not among them.
+        """
+        shown = {image.file for image in self.state.shown.images} if self.state.shown else set()
+        lost = self._lost()
+        return shown - {b.image.file for b in add if b.image.digests().items() & lost.items()}
+
     def plan(self, change: Change) -> Index:
         """Return the index that the change would give. Raises PublishError if it must be refused."""
         new = self._new(change)
@@ -265,14 +274,18 @@ class Publisher:
         require_same(listed, ours, place)
         self._stored[ours.file] = listed
 
-    def _restore(self, add: Sequence[Built]) -> None:
-        """Put back published files that have gone from the store, if we have the very same."""
-        lost = {
+    def _lost(self) -> dict[str, str]:
+        """Return the digest of each published file that has gone from the store."""
+        return {
             name: digest
             for image in self.index.images
             for name, digest in image.digests().items()
             if name not in self.state.names
         }
+
+    def _restore(self, add: Sequence[Built]) -> None:
+        """Put back published files that have gone from the store, if we have the very same."""
+        lost = self._lost()
         for upload in (built.upload(part) for built in add for part in built.image.parts):
             if lost.get(upload.name) == upload.sha256:
                 self._create(upload)

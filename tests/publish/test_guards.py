@@ -140,7 +140,8 @@ def test_a_lost_image_is_named_and_put_back(store, folder, publish, built):
     abandoned, under_way = folder / ".a.part", folder / ".b.part"
     abandoned.touch(), under_way.touch(), os.utime(abandoned, (0, 0))
     assert f"lacks {OLD}" in publish(store, built("1.0.1")).stderr
-    publish(store, built("1.0.0"))
+    assert "skipped" not in publish(store, built("1.0.0")).stdout
+    assert "skipped" in publish(store, built("1.0.0")).stdout
     assert store.offered() == {OLD, NEW}
     assert list(folder.glob(".*.part")) == [under_way]
 

@@ -79,7 +79,7 @@ def test_it_takes_the_projects_images_and_a_second_run_reads_none(staged, projec
 def test_a_lost_file_is_put_back(staged, promote):
     promote("demo")
     Path("b/demo", NEW).unlink()
-    promote("demo")
+    assert promoted(promote("demo", "--json"))[NEW] == "promoted"
     assert Path("b/demo", NEW).read_bytes() == Path("a/demo", NEW).read_bytes()
 
 
