@@ -54,6 +54,13 @@ def test_a_file_with_anything_but_signatures_is_refused(load, signature):
         load(PUBLIC).verify(DATA, signature, "file")
 
 
+def test_a_changed_file_and_a_strangers_signature_have_different_errors():
+    with pytest.raises(VerificationError, match="changed after signing"):
+        own(PUBLIC).verify(DATA + b"!", detached(OURS), "file")
+    with pytest.raises(VerificationError, match="is not in the keyring"):
+        own(PUBLIC).verify(DATA, detached(OTHER), "file")
+
+
 @pytest.mark.parametrize("join", JOINS.values(), ids=JOINS)
 @pytest.mark.parametrize("keys", [(OURS, OTHER), (OTHER, OURS)])
 def test_a_co_signer_is_allowed_upstream_but_not_where_a_node_verifies(tool, join, keys):
