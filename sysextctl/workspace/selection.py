@@ -90,8 +90,8 @@ class Wanted:
         prefix = self.recipe and self.recipe.version_prefix
         return max(fitting, key=lambda i: (i.revision, i.version_prefix == prefix), default=None)
 
-    def not_built(self, index: Index, architecture: Arch) -> InputError:
-        """Return the error for an index in which `find` finds nothing."""
+    def not_built(self, index: Index, architecture: Arch, *, published: bool = False) -> InputError:
+        """Return the error for an index in which `find` finds nothing. A `published` index is a store's."""
         built = index.usable(architecture)
         labels = [version_label("", i.version, i.revision) for i in built][-_ALTERNATIVES_SHOWN:]
         version = self._version_in(index, architecture)
@@ -102,12 +102,16 @@ class Wanted:
             if i.withdrawn and (i.version, i.architecture) == (version, architecture)
         ]
         elsewhere = built and self.recipe and is_bundled(self.recipe)  # the user's own may have built these
+        state = "published" if published else "built"
+        remedy = "build and publish it" if published else "run `sysextctl build`"
+        if withdrawn:
+            remedy = f"raise `revision`, then {remedy}"
         return InputError(
-            f"no {self.name} {label or 'release'} is built for {architecture} "
+            f"no {self.name} {label or 'release'} is {state} for {architecture} "
             f"(there are: {', '.join(labels) or 'none'})"
             + (f"; {', '.join(withdrawn)} was withdrawn" if withdrawn else ""),
             place=self.place,
-            remedy="run `sysextctl build`, or choose another version, revision or architecture"
+            remedy=f"{remedy}, or choose another version, revision or architecture"
             + ("; if it was built with --recipes, give that here too" if elsewhere else ""),
         )
 

@@ -27,7 +27,7 @@ def require_usable(
     for verdict in judge_wanted(workspace, index, wanted):
         assert verdict.wanted is not None
         if verdict.image is None or verdict.state == "withdrawn":
-            raise verdict.wanted.not_built(index, verdict.architecture)
+            raise verdict.wanted.not_built(index, verdict.architecture, published=published)
         _require_fresh(verdict, published, workspace.settings.progress)
         if not holds(folder, verdict.image):
             raise VerificationError(

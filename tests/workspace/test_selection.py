@@ -207,3 +207,14 @@ def test_a_requirement_is_held_against_the_projects_hosts(run, host, status):
     run("build")
     project(f"{{demo: 1.0.0}}\nhost: {host}")
     assert ("demo requires containerd" in run("render", "ignition", status=status).stderr) == bool(status)
+
+
+def test_a_withdrawn_image_is_not_to_be_built_again_under_its_name(run):
+    recipe()
+    project("{demo: 1.0.0}\nstores: {store: {to: site, url: 'https://sysext.example.org'}}")
+    run("keygen", "keys")
+    run("build", "--keys", "keys")
+    run("publish", "dist", "store", "--keys", "keys")
+    run("withdraw", "store", "demo@1.0.0", "--keys", "keys")
+    said = run("render", "ignition", "--store", "store", "--keyring", "keys/openpgp.gpg", status=2).stderr
+    assert "no demo 1.0.0 is published" in said and "raise `revision`, then build and publish it" in said
