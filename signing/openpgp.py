@@ -74,11 +74,18 @@ class Keyring:
             raise VerificationError(cause, place=place, remedy="sign it again")
         if fingerprint := _find_signer(self._certificates, data, signatures):
             return fingerprint
+        if not self.is_foreign(signature):
+            raise VerificationError(
+                "bad signature: it was changed after signing, or the key that signed it is no longer valid",
+                place=place,
+                remedy="find out who changed it, or whether the key has expired or been revoked",
+            )
         raise VerificationError(
-            f"bad signature: it was changed after signing, or its signer "
-            f"({_claimed_signers(signatures)}) is not a valid key of the keyring",
+            f"bad signature: its signer, the key or subkey {_claimed_signers(signatures)}, "
+            "is not in the keyring",
             place=place,
-            remedy=f"check that the keyring is the right one; it holds {', '.join(self.fingerprints)}",
+            remedy=f"check that the keyring is the right one; it holds {', '.join(self.fingerprints)}. "
+            "If you retired or replaced that key, name the former keyring",
         )
 
 

@@ -205,7 +205,7 @@ advance() {
     prune
   else
     [ ! "$leave" ] || { fallback && move $v; } || die "must leave $next, but has no good image"
-    [ ! "$newer" ] && say "$next is the newest good image"
+    [ ! "$newer" ] && say "$next is the newest usable one"
   fi
 }
 
