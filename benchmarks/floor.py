@@ -20,14 +20,8 @@ def _cpu_seconds(job: Callable[[], object]) -> float:
 
 def unavoidable_work(rig: Rig) -> dict[str, float]:
     """Return the median CPU seconds of each part. Nothing is fetched, and all but packing is in memory."""
-    options = (
-        "-all-root",
-        "-noappend",
-        "-no-duplicates",
-        "-quiet",
-        "-no-progress",
-        *rig.compressor_options(),
-    )
+    # As in a build, the caches are small: filling the default ones costs page faults.
+    options = ("-mem", "64M", "-noappend", "-no-duplicates", "-no-progress", *rig.compressor_options())
     rig.baseline("floor", *options)  # for the files that it leaves
     folder = rig.work / "floor"
     archive, image = (folder / CNI_ARCHIVE).read_bytes(), rig.image.read_bytes()
