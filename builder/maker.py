@@ -23,8 +23,9 @@ from sysextctl.builder.pack.provenance import PROVENANCE, provenance, provenance
 from sysextctl.builder.plan.inputs import Inputs
 from sysextctl.builder.plan.local_files import require_as_hashed
 from sysextctl.builder.plan.model import Plan
-from sysextctl.builder.review import documents, judge_images, warnings_of_making
+from sysextctl.builder.review import contents_of, documents, judge_images, warnings_of_making
 from sysextctl.builder.sources.cache import Cache
+from sysextctl.contents.sbom import Contents
 from sysextctl.hosts.host import HostFor
 from sysextctl.image.tree import Tree
 from sysextctl.image.verity import wrap
@@ -74,16 +75,19 @@ class Maker:
             verity = _wrap_in_verity(path, plan, tree) if self.format == "verity" else None
             return replace(self._described(inputs, tree, path, key), format=self.format, verity=verity)
 
-        def load_hosts() -> None:
+        def examine() -> Contents:
             for host_for in self.hosts:
                 host_for(plan.architecture)
+            caches = (
+                Cache(folder, self.cache.client),
+                self.cache,
+            )  # the first has what a read-only one lacks
+            return contents_of(inputs, tree, caches, sbom_gaps)
 
-        # Packing fills every core. Hashing leaves one free to prepare the checks.
-        steps: list[Callable[[], Image | None]] = [describe, load_hosts]
-        image, _ = parallel(lambda step: step(), steps)
-        assert image is not None
-        caches = (Cache(folder, self.cache.client), self.cache)  # the first has what a read-only cache lacks
-        written = documents(inputs, tree, image, caches, sbom_gaps)
+        # Packing fills every core. Hashing leaves one free, to load the hosts and list the contents.
+        steps: list[Callable[[], Any]] = [describe, examine]
+        image, contents = parallel(lambda step: step(), steps)
+        written = documents(inputs, image, contents)
         warnings = warnings_of_making(inputs, tree, assembly=assembly.warnings, sbom_gaps=sbom_gaps.warnings)
         attachments = _attach(inputs, written, image, folder)
         return replace(image, attachments=attachments, warnings=warnings or UNSET), folder, tree

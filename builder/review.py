@@ -105,23 +105,22 @@ def warnings_of_making(
     }
 
 
-def documents(
-    inputs: Inputs, tree: Tree, image: Image, caches: Sequence[Cache], progress: Progress
-) -> dict[tuple[str, str], bytes]:
-    """Return an image's attachments, by kind and file name, and warn of what they have to leave out.
+def contents_of(inputs: Inputs, tree: Tree, caches: Sequence[Cache], progress: Progress) -> sbom.Contents:
+    """Return what an image's SBOM lists, and warn of what it has to leave out.
 
     Each of the image's downloads is read from the first of `caches` that has it.
     """
-    recipe, controls = inputs.plan.recipe, _control_files(inputs, caches)
-    for gap in find_gaps(image.components, recipe.license, controls):
-        progress.warn(f"{recipe.place.at(*gap.keys)}: {image.file}: {gap.cause}\n  hint: {gap.remedy}")
+    recipe, components, controls = inputs.plan.recipe, inputs.components(), _control_files(inputs, caches)
+    for gap in find_gaps(components, recipe.license, controls):
+        progress.warn(f"{recipe.place.at(*gap.keys)}: {inputs.plan.file}: {gap.cause}\n  hint: {gap.remedy}")
+    return sbom.list_contents(tree, components, controls)
+
+
+def documents(inputs: Inputs, image: Image, contents: sbom.Contents) -> dict[tuple[str, str], bytes]:
+    """Return an image's attachments, by kind and file name."""
+    recipe = inputs.plan.recipe
     document = sbom.encode_sbom(
-        tree,
-        image,
-        summary=recipe.description,
-        license=recipe.license,
-        homepage=recipe.homepage,
-        controls=controls,
+        image, contents, summary=recipe.description, license=recipe.license, homepage=recipe.homepage
     )
     return {(sbom.KIND, sbom.file_name(image)): document}
 

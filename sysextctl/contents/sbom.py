@@ -40,6 +40,7 @@ _CREATED = "1970-01-01T00:00:00Z"  # the time of every file in the image, and th
 
 _Json = dict[str, Any]
 _Related = tuple[str, str, _Json]  # the id of a package, a relationship, and the package that it leads to
+Contents = tuple[_Related, ...]
 
 
 def file_name(image: Image) -> str:
@@ -47,26 +48,25 @@ def file_name(image: Image) -> str:
     return f"{image.file.removesuffix('.raw')}.spdx.json"
 
 
-def encode_sbom(
-    tree: Tree,
-    image: Image,
-    *,
-    summary: str,
-    license: str | None,
-    homepage: str | None,
-    controls: Mapping[str, str],
-) -> bytes:
-    """Return the SBOM of an image. The same image always gets the same bytes.
+def list_contents(tree: Tree, components: Sequence[Component], controls: Mapping[str, str]) -> Contents:
+    """Return all the packages of an SBOM but the image's own, which needs the image's digest.
 
     `controls` has the control file of each component that is a Debian package, by the component's name.
     """
+    return tuple(_contents(tree, components, debian_packages(components, controls)))
+
+
+def encode_sbom(
+    image: Image, contents: Contents, *, summary: str, license: str | None, homepage: str | None
+) -> bytes:
+    """Return the SBOM of an image. The same image always gets the same bytes."""
     top = _package(IMAGE_ID, image.name, image.label, "ARCHIVE", f"sha256:{image.sha256}")
     top |= {"packageFileName": image.file, "summary": summary, **_licence(license)}
     top |= {"homepage": homepage} if homepage else {}
     top |= _purl(str(PackageURL("generic", None, image.name, image.label, {"arch": image.architecture})))
     packages = {IMAGE_ID: top}
     links = [("SPDXRef-DOCUMENT", "DESCRIBES", IMAGE_ID)]
-    for parent, relation, package in _contents(tree, image, debian_packages(image.components, controls)):
+    for parent, relation, package in contents:
         packages[package["SPDXID"]] = package
         links.append((parent, relation, package["SPDXID"]))
     document: _Json = {
@@ -93,13 +93,15 @@ def encode_sbom(
     return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
 
 
-def _contents(tree: Tree, image: Image, debs: Mapping[str, DebianPackage]) -> Iterator[_Related]:
+def _contents(
+    tree: Tree, components: Sequence[Component], debs: Mapping[str, DebianPackage]
+) -> Iterator[_Related]:
     binaries: dict[str, list[tuple[Entry, GoBuild]]] = {}
     for entry in tree.files():
         if build := read_go_build(entry):
             binaries.setdefault(entry.source, []).append((entry, build))
     held: list[_Related] = []
-    for component in image.components:
+    for component in components:
         holder = _id(COMPONENT_ID, component.name)
         if deb := debs.get(component.name):
             component = _as_upstream(component, deb)

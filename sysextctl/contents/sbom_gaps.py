@@ -21,7 +21,7 @@ class Gap:
 def find_gaps(
     components: Sequence[Component], license: str | None, controls: Mapping[str, str]
 ) -> Iterator[Gap]:
-    """Yield the gaps of the SBOM that `encode_sbom` writes for the same arguments."""
+    """Yield the gaps of the SBOM of an image with these components."""
     yield from _licence_gaps(license, ("license",))
     for component in components:
         keys = ("sources", component.name)
