@@ -78,10 +78,8 @@ class Maker:
         def examine() -> Contents:
             for host_for in self.hosts:
                 host_for(plan.architecture)
-            caches = (
-                Cache(folder, self.cache.client),
-                self.cache,
-            )  # the first has what a read-only one lacks
+            # The image's own folder has the downloads that a read-only cache lacks.
+            caches = (Cache(folder, self.cache.client), self.cache)
             return contents_of(inputs, tree, caches, sbom_gaps)
 
         # Packing fills every core. Hashing leaves one free, to load the hosts and list the contents.
