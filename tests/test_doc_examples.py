@@ -21,7 +21,7 @@ from sysextctl.base.yamlfile import parse_yaml
 from sysextctl.builder.recipe.model import Recipe
 from sysextctl.cli.main import cli
 from sysextctl.project.model import Project
-from tests.support.manual import PAGES, prose
+from tests.support.manual import CODE_BLOCK, PAGES, prose
 from tests.support.recipes import ROOT
 
 # The first key of each example that is another program's: Cluster API's, Prometheus's, Butane's or a CI's.
@@ -38,7 +38,7 @@ def blocks(*languages):
     found = []
     for page in PAGES:
         text = page.read_text()
-        for match in re.finditer(r"(?ms)^ *```(\w*)\n(.*?)^ *```", text):
+        for match in CODE_BLOCK.finditer(text):
             line = text.count("\n", 0, match.start()) + 1
             found.append(Block(f"{page.relative_to(ROOT)}:{line}", match[1], textwrap.dedent(match[2])))
     return [block for block in found if not languages or block.language in languages]

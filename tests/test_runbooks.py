@@ -16,9 +16,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sysextctl.node.parts.updates import PROGRAM, SETTINGS_PATH
-from tests.node.rig import Machine, files
+from tests.node.rig import Machine
 from tests.node.updating import Node
+from tests.support.manual import CODE_BLOCK
 from tests.support.recipes import ROOT, image_files, sha256, static_elf, tar_bytes
 
 RUNBOOKS = (ROOT / "docs/guides/runbooks.md").read_text()
@@ -29,15 +29,9 @@ STORE = Path("store/containerd")
 class RunningNode(Node):
     """Boots from a config that was rendered from the store."""
 
-    def __init__(self, machine, config):
+    def __init__(self, machine, config, server):
         self.machine = machine
-        machine.provision(config)
-        for path, data in files(config).items():
-            if isinstance(data, str):
-                machine.write(path, (STORE / Path(data).name).read_bytes())
-            elif path in (PROGRAM, SETTINGS_PATH):
-                machine.write(path, machine.rooted(data.decode()).encode())
-        (machine / PROGRAM).chmod(0o755)
+        self.provision(config, server)
         self.reboot()
 
     def linked(self):
@@ -65,7 +59,8 @@ class Operator:
         run("keygen", "keys")
         self.build("2.2.0")
         self.publish()
-        self.node = RunningNode(machine, json.loads(run("render", "ignition", "--store=production").stdout))
+        config = json.loads(run("render", "ignition", "--store=production").stdout)
+        self.node = RunningNode(machine, config, server)
 
     def edit(self, text):
         self.project |= yaml.safe_load(text)
@@ -103,7 +98,7 @@ class Operator:
         """Do what a step's blocks say, or one of them. Return what each command wrote to stdout."""
         section = RUNBOOKS.split(f"\n## {runbook}\n")[1].split("\n## ")[0]
         text = re.search(rf"(?ms)^{step}\. .*?(?=^\S|\Z)", section)[0]
-        blocks, outputs = re.findall(r"(?ms)^ *```(\w+)\n(.*?)^ *```", text), []
+        blocks, outputs = CODE_BLOCK.findall(text), []
         assert blocks
         for language, body in blocks if block is None else [blocks[block]]:
             if language == "yaml":

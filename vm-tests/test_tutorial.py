@@ -15,6 +15,7 @@ from tutorial_shell import surroundings
 
 from tests.support import installing
 from tests.support.installing import git_url, install, wheel
+from tests.support.manual import CODE_BLOCK
 
 repository = installing.repository
 
@@ -40,9 +41,7 @@ def steps(page, start, end):
     """Return what a reader does between two headings. A YAML block is saved under its first comment."""
     text = (ROOT / page).read_text()
     found = []
-    for language, block in re.findall(
-        r"(?ms)^```(\w+)\n(.*?)^```", text[text.index(start) : text.index(end)]
-    ):
+    for language, block in CODE_BLOCK.findall(text[text.index(start) : text.index(end)]):
         if language == "console":
             found += [Step(*step.split("\n", 1)) for step in re.split(r"(?m)^\$ ", block)[1:]]
         elif language == "yaml":

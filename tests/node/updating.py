@@ -80,17 +80,21 @@ class Node:
         self.machine = machine
         server.folder = Path("dist").resolve()
         rig.project({"updates": "patch", **settings}, extensions=extensions, url=server.url)
-        config = json.loads(rig.render("ignition").stdout)
-        machine.provision(config)
-        for path, data in files(config).items():
-            if isinstance(data, str):
-                machine.write(path, Path("dist" + data.removeprefix(server.url)).read_bytes())
-            elif path in (PROGRAM, SETTINGS_PATH):
-                machine.write(path, machine.rooted(data.decode()).encode())
-        (machine / PROGRAM).chmod(0o755)
+        self.provision(json.loads(rig.render("ignition").stdout), server)
         machine.program("bin/systemctl", SYSTEMCTL)
         machine.write("/killer", KILLER.encode())
         self.power_on()
+
+    def provision(self, config, server):
+        """Write the config's files. Its downloads come from the server's folder."""
+        machine = self.machine
+        machine.provision(config)
+        for path, data in files(config).items():
+            if isinstance(data, str):
+                machine.write(path, (server.folder / data.removeprefix(f"{server.url}/")).read_bytes())
+            elif path in (PROGRAM, SETTINGS_PATH):
+                machine.write(path, machine.rooted(data.decode()).encode())
+        (machine / PROGRAM).chmod(0o755)
 
     def __truediv__(self, path):
         return self.machine / path

@@ -5,6 +5,7 @@ import re
 from tests.support.recipes import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")])
+CODE_BLOCK = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")  # its language and its text
 
 
 def prose(page):

@@ -20,6 +20,12 @@ def project(extensions):
     Path("sysext.yaml").write_text(f"{header}extensions: {extensions}\n")
 
 
+def publish(run):
+    run("keygen", "keys")
+    run("build", "--keys", "keys")
+    run("publish", "dist", "store", "--keys", "keys")
+
+
 def pinned(run, *arguments):
     return sorted(set(re.findall(r"[\w.-]+-x86-64\.raw", run("render", "ignition", *arguments).stdout)))
 
@@ -153,9 +159,7 @@ COMMANDS = [
 def test_names_ignore_case_and_an_empty_version_is_an_error(run):
     recipe()
     project("{demo: 1.0.0}")
-    run("keygen", "keys")
-    run("build", "--keys", "keys")
-    run("publish", "dist", "store", "--keys", "keys")
+    publish(run)
     run("verify", "dist", "Demo", "--keyring", "keys/openpgp.gpg")
     for command in COMMANDS:
         run(*command, "Demo@V1.0.0")
@@ -212,9 +216,7 @@ def test_a_requirement_is_held_against_the_projects_hosts(run, host, status):
 def test_a_withdrawn_image_is_not_to_be_built_again_under_its_name(run):
     recipe()
     project("{demo: 1.0.0}\nstores: {store: {to: site, url: 'https://sysext.example.org'}}")
-    run("keygen", "keys")
-    run("build", "--keys", "keys")
-    run("publish", "dist", "store", "--keys", "keys")
+    publish(run)
     run("withdraw", "store", "demo@1.0.0", "--keys", "keys")
     said = run("render", "ignition", "--store", "store", "--keyring", "keys/openpgp.gpg", status=2).stderr
     assert "no demo 1.0.0 is published" in said and "raise `revision`, then build and publish it" in said
